@@ -1,0 +1,1 @@
+"""The rcd daemon and its command line."""
