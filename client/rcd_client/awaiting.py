@@ -1,0 +1,183 @@
+"""Running calls on an asyncio event loop."""
+
+import asyncio
+import inspect
+import itertools
+import time
+from collections.abc import Callable, Coroutine
+from functools import wraps
+from types import GeneratorType
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar, cast, overload
+
+from rcd_client.channel import outcome, time_left
+from rcd_client.core import ATTEMPTS, Core
+from rcd_client.steps import Request, Steps
+from rcd_protocol import errors, messages
+from rcd_protocol.errors import RcdError, Unavailable
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+# Connections that a fork inherited. Collecting one would unregister it from the parent's epoll.
+_inherited: list[object] = []
+
+
+class _Channel(asyncio.Protocol):
+    """Carries many calls at once. Ids match replies to calls, so a late one finds no taker."""
+
+    def __init__(self) -> None:
+        self._decoder = messages.Decoder()
+        self._ids = itertools.count(1)
+        self._waiting: dict[int, asyncio.Future[list[Any]]] = {}
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self.transport = cast(asyncio.Transport, transport)
+
+    def data_received(self, data: bytes) -> None:
+        try:
+            self._decoder.feed(data)
+            for reply in self._decoder:
+                if reply[1] is None:  # about the connection, which the daemon now closes
+                    self._fail(errors.from_wire(reply[2]))
+                elif (future := self._waiting.get(reply[1])) and not future.done():
+                    future.set_result(reply)
+        except RcdError as error:
+            self._fail(Unavailable(f"the daemon's reply cannot be read: {error}"))
+
+    def connection_lost(self, error: Exception | None) -> None:
+        self._fail(ConnectionResetError("the daemon closed the connection"))
+
+    async def exchange(self, request: Request, deadline: float) -> list[Any]:
+        call_id = next(self._ids) & 0xFFFFFFFF
+        data = messages.request(call_id, request.method, request.args)
+        if self.transport.is_closing():
+            raise ConnectionResetError("the daemon closed the connection")
+        loop = asyncio.get_running_loop()
+        future = loop.create_future()
+        timer = loop.call_later(time_left(deadline), self._expire, future)
+        self._waiting[call_id] = future
+        try:
+            self.transport.write(data)
+            return await future  # type: ignore[no-any-return]
+        finally:
+            timer.cancel()
+            del self._waiting[call_id]
+
+    def _expire(self, future: asyncio.Future[list[Any]]) -> None:
+        if not future.done():
+            future.set_exception(TimeoutError())
+        if self.transport.get_write_buffer_size():
+            self.transport.abort()  # a daemon that does not read must not fill this process
+
+    def _fail(self, error: Exception) -> None:
+        self.transport.abort()
+        for future in self._waiting.values():
+            if not future.done():
+                future.set_exception(error)
+
+
+class _Link:
+    """The connection of one event loop."""
+
+    def __init__(self) -> None:
+        self.channel: _Channel | None = None
+        self.connecting = asyncio.Lock()
+
+
+class _Links(dict[asyncio.AbstractEventLoop, _Link]):
+    def current(self) -> _Link:
+        loop = asyncio.get_running_loop()
+        if loop not in self:
+            for closed in [other for other in tuple(self) if other.is_closed()]:
+                self.pop(closed, None)
+            self[loop] = _Link()
+        return self[loop]
+
+
+class AwaitingCore(Core):
+    async def close(self) -> None:
+        """Let go of the daemon and of all copies. A later call connects again."""
+        self.fence.detach()
+        links = self.state(_Links)
+        while links:
+            loop, link = links.popitem()
+            if link.channel and not loop.is_closed():
+                loop.call_soon_threadsafe(link.channel.connection_lost, None)
+        for _ in range(2):  # one turn of the loop to abort, and one to close the socket
+            await asyncio.sleep(0)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def drive(self, steps: Steps[T]) -> T:
+        """Perform a call's steps, under one deadline."""
+        deadline = time.monotonic() + self.timeout
+        resume: Callable[[Any], Any] = steps.send
+        value: Any = None
+        while True:
+            try:
+                step = resume(value)
+            except StopIteration as done:
+                return done.value  # type: ignore[no-any-return]
+            try:
+                if type(step) is Request:
+                    value = await self._request(step, deadline)
+                else:
+                    left = deadline - time.monotonic()
+                    value = step.function()
+                    if inspect.isawaitable(value):
+                        value = await value
+                    deadline = time.monotonic() + left
+                resume = steps.send
+            except BaseException as error:
+                resume, value = steps.throw, error
+
+    def _after_fork(self) -> None:
+        _inherited.append(self.state(_Links))
+        super()._after_fork()
+
+    async def _request(self, request: Request, deadline: float) -> Any:
+        link = self.state(_Links).current()
+        attempts_left = ATTEMPTS
+        while True:
+            try:
+                channel = link.channel
+                if channel is None or channel.transport.is_closing():
+                    channel = await self._reconnect(link, deadline)
+                reply = await channel.exchange(request, deadline)
+            except OSError as error:
+                attempts_left -= 1
+                if not (attempts_left and isinstance(error, ConnectionError)):
+                    raise self._unavailable(error) from None
+            else:
+                return outcome(reply)
+
+    async def _reconnect(self, link: _Link, deadline: float) -> _Channel:
+        async with asyncio.timeout(time_left(deadline)), link.connecting:
+            if link.channel is None or link.channel.transport.is_closing():
+                sock = await asyncio.to_thread(self._open, deadline)
+                loop = asyncio.get_running_loop()
+                _, link.channel = await loop.create_unix_connection(_Channel, sock=sock)
+            return link.channel
+
+
+@overload
+def awaited(
+    call: Callable[Concatenate[Core, P], Steps[T]],
+) -> Callable[Concatenate[AwaitingCore, P], Coroutine[Any, Any, T]]: ...
+@overload
+def awaited(
+    call: Callable[Concatenate[Core, P], Steps[T] | T],
+) -> Callable[Concatenate[AwaitingCore, P], Coroutine[Any, Any, T]]: ...
+def awaited(call: Callable[..., Any]) -> Callable[..., Any]:
+    """A coroutine method that runs a call."""
+
+    @wraps(call)
+    async def method(self: AwaitingCore, /, *args: Any, **kwargs: Any) -> Any:
+        result = call(self, *args, **kwargs)
+        return await self.drive(result) if type(result) is GeneratorType else result
+
+    return method

@@ -1,0 +1,115 @@
+"""Running calls by blocking."""
+
+import time
+from collections.abc import Callable
+from functools import wraps
+from types import GeneratorType
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar, overload
+
+from rcd_client.channel import Channel, outcome
+from rcd_client.core import ATTEMPTS, Core
+from rcd_client.steps import Request, Steps
+from rcd_protocol import messages
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_IDLE_CHANNELS = 8
+
+
+class _Pool(list[Channel]):
+    """Idle connections. Each thread takes its own, so that a long call holds up no other."""
+
+    def close(self) -> None:
+        try:
+            while True:
+                self.pop().close()
+        except IndexError:
+            pass
+
+    __del__ = close
+
+
+class BlockingCore(Core):
+    def close(self) -> None:
+        """Let go of the daemon and of all copies. A later call connects again."""
+        self.state(_Pool).close()
+        self.fence.detach()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def drive(self, steps: Steps[T]) -> T:
+        """Perform a call's steps, under one deadline."""
+        deadline = time.monotonic() + self.timeout
+        resume: Callable[[Any], Any] = steps.send
+        value: Any = None
+        while True:
+            try:
+                step = resume(value)
+            except StopIteration as done:
+                return done.value  # type: ignore[no-any-return]
+            try:
+                if type(step) is Request:
+                    value = self._request(step, deadline)
+                else:
+                    left = deadline - time.monotonic()
+                    value = step.function()
+                    deadline = time.monotonic() + left
+                resume = steps.send
+            except BaseException as error:
+                resume, value = steps.throw, error
+
+    def _request(self, request: Request, deadline: float) -> Any:
+        data = messages.request(0, request.method, request.args)
+        attempts_left = ATTEMPTS
+        while True:
+            try:
+                reply = self._exchange(data, deadline)
+            except OSError as error:
+                attempts_left -= 1
+                if not (attempts_left and isinstance(error, ConnectionError)):
+                    raise self._unavailable(error) from None
+                self.state(_Pool).close()  # they lead to the same daemon
+            else:
+                return outcome(reply)
+
+    def _exchange(self, data: bytes, deadline: float) -> list[Any]:
+        pool = self.state(_Pool)
+        try:
+            channel = pool.pop()
+        except IndexError:
+            channel = None
+        channel = channel or Channel(self._open(deadline))
+        try:
+            reply = channel.exchange(data, deadline)
+        except BaseException:
+            channel.close()
+            raise
+        if len(pool) < _IDLE_CHANNELS:
+            pool.append(channel)
+        else:
+            channel.close()
+        return reply
+
+
+@overload
+def blocking(
+    call: Callable[Concatenate[Core, P], Steps[T]],
+) -> Callable[Concatenate[BlockingCore, P], T]: ...
+@overload
+def blocking(
+    call: Callable[Concatenate[Core, P], Steps[T] | T],
+) -> Callable[Concatenate[BlockingCore, P], T]: ...
+def blocking(call: Callable[..., Any]) -> Callable[..., Any]:
+    """A method that runs a call."""
+
+    @wraps(call)
+    def method(self: BlockingCore, /, *args: Any, **kwargs: Any) -> Any:
+        result = call(self, *args, **kwargs)
+        return self.drive(result) if type(result) is GeneratorType else result
+
+    return method

@@ -1,0 +1,96 @@
+"""One blocking connection to the daemon."""
+
+import os
+import socket
+import struct
+import time
+from typing import Any
+
+from rcd_protocol import errors, messages
+from rcd_protocol.errors import RcdError, Unavailable
+
+_READ_BYTES = 1 << 16
+_MAX_DESCRIPTORS = 2
+
+
+def time_left(deadline: float) -> float:
+    left = deadline - time.monotonic()
+    if left <= 0:
+        raise TimeoutError
+    return left
+
+
+def connect(path: str, deadline: float) -> socket.socket:
+    """A socket connected to a daemon of this user's."""
+    sock = socket.socket(socket.AF_UNIX)
+    try:
+        while True:
+            sock.settimeout(time_left(deadline))
+            try:
+                sock.connect(path)
+                break
+            except BlockingIOError:  # the listen queue is full
+                time.sleep(0.005)
+        _, uid, _ = struct.unpack("iII", sock.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
+        if uid != os.geteuid():
+            raise Unavailable(f"{path} is served by another user (uid {uid}); set RCD_SOCKET")
+    except BaseException:
+        sock.close()
+        raise
+    return sock
+
+
+def outcome(reply: list[Any]) -> Any:
+    if reply[2] is not None:
+        raise errors.from_wire(reply[2])
+    return reply[3]
+
+
+class Channel:
+    """Carries one call at a time. Close it if a call is cut short: the reply may still come."""
+
+    def __init__(self, sock: socket.socket) -> None:
+        self.socket = sock
+        self._decoder = messages.Decoder()
+
+    def exchange(self, request: bytes, deadline: float) -> list[Any]:
+        self._send(request, deadline)
+        return self._receive(deadline)
+
+    def call(self, method: str, deadline: float) -> Any:
+        return outcome(self.exchange(messages.request(0, method, {}), deadline))
+
+    def greet(self, deadline: float) -> tuple[dict[str, Any], list[int]]:
+        """The daemon's description of itself, and the fence's descriptors."""
+        self._send(messages.request(0, "hello", {}), deadline)
+        # socket.recv_fds ignores its flags, and so cannot receive close-on-exec.
+        data, extras, _, _ = self.socket.recvmsg(
+            _READ_BYTES, socket.CMSG_SPACE(_MAX_DESCRIPTORS * 4), socket.MSG_CMSG_CLOEXEC
+        )
+        descriptors = [fd for _, _, payload in extras for fd in memoryview(payload).cast("i")]
+        try:
+            self._decoder.feed(data)
+            return outcome(self._receive(deadline)), descriptors
+        except BaseException:
+            for descriptor in descriptors:
+                os.close(descriptor)
+            raise
+
+    def close(self) -> None:
+        self.socket.close()
+
+    def _send(self, request: bytes, deadline: float) -> None:
+        self.socket.settimeout(time_left(deadline))
+        self.socket.sendall(request, socket.MSG_NOSIGNAL)
+
+    def _receive(self, deadline: float) -> list[Any]:
+        try:
+            while (reply := self._decoder.next()) is None:
+                self.socket.settimeout(time_left(deadline))
+                data = self.socket.recv(_READ_BYTES)
+                if not data:
+                    raise ConnectionResetError("the daemon closed the connection")
+                self._decoder.feed(data)
+        except RcdError as error:
+            raise Unavailable(f"the daemon's reply cannot be read: {error}") from None
+        return reply

@@ -1,0 +1,18 @@
+"""The blocking client's methods."""
+
+from rcd_client.blocking import BlockingCore, blocking
+from rcd_client.calls import admin
+
+
+class Client(BlockingCore):
+    """Calls rcd. Connects on first use, and is safe across threads and forks."""
+
+    # Files
+
+    # Tokens
+
+    # Sessions
+
+    # The daemon
+    status = blocking(admin.status)
+    clear = blocking(admin.clear)

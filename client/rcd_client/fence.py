@@ -1,0 +1,204 @@
+"""The client's own copies of results, and the one system call that proves them fresh.
+
+A finished write is either still in the daemon's inotify queue or already on the shared page,
+because the daemon marks the page busy before it reads the queue. So a copy is fresh if the queue is
+empty, then the page is not busy, and then its log does not name the copy's entry.
+"""
+
+import ctypes
+import os
+import select
+import struct
+from _thread import RLock
+from collections.abc import Hashable
+from contextvars import ContextVar
+from typing import Any
+
+from rcd_client.channel import Channel
+from rcd_protocol.page import BUSY, STATE, TALLY_COLUMNS, USE_MARKS, Page
+from rcd_protocol.retention import Retention
+
+# PyDLL keeps the GIL. Giving it up would cost a whole switch interval beside a busy thread.
+_poll = ctypes.PyDLL(None).poll
+_POLL_FDS = struct.Struct("ihh" * 3)
+_REVENTS = slice(2, None, 3)
+
+Ticket = tuple[int, int]  # the daemon's instance, and its entry's id; id 0 is never valid
+
+# Inside a memoised function: the entries that its rcd calls have used so far.
+dependencies: ContextVar[set[Ticket] | None] = ContextVar("rcd_dependencies", default=None)
+
+
+class Copy:
+    """A result as the daemon leased it."""
+
+    __slots__ = ("area", "cwd", "error", "key", "mark", "ticket", "trusted", "used", "value")
+
+    def __init__(self, key: Hashable, ticket: Ticket, cwd: str | None) -> None:
+        self.key = key
+        self.ticket = ticket
+        self.cwd = cwd  # if the call had a relative path
+        self.value: Any = None
+        self.error: dict[str, str] | None = None
+        self.trusted = False  # may the fence vouch for it?
+        self.used = False
+        self.mark = ticket[1] % USE_MARKS
+        self.area = 0
+
+    def take_use_mark(self) -> bool:
+        used, self.used = self.used, False
+        return used
+
+
+class Fence:
+    def __init__(self, max_bytes: int) -> None:
+        self.copies: dict[Hashable, Copy] = {}
+        self.instance = 0  # of the daemon; 0 while detached
+        self.epoch = 0  # moves when all copies are dropped, which voids replies on their way too
+        self._lock = RLock()  # re-entrant, for calls made by signal handlers
+        self._max_bytes = max_bytes
+        self._retention = Retention(max_bytes, Copy.take_use_mark)
+        self._by_entry: dict[int, set[Copy]] = {}
+        self._channel: Channel | None = None
+        self._descriptors: list[int] = []
+        self._columns: dict[str, int] = {}
+        self._tally = memoryview(bytearray(8 * TALLY_COLUMNS)).cast("Q")
+
+    def attach(self, channel: Channel, hello: dict[str, Any], descriptors: list[int]) -> None:
+        """Take over a greeted connection and its descriptors: the page, then inotify's."""
+        with self._lock:
+            self._channel, self._descriptors = channel, descriptors
+            try:
+                self._page = Page(descriptors[0])
+                queue = descriptors[1] if hello["inotify"] else -1
+                mounts = os.open("/proc/self/mountinfo", os.O_RDONLY)
+            except (IndexError, OSError) as error:
+                self.detach()
+                raise OSError(f"cannot set up the fence: {error}") from None
+            descriptors.append(mounts)
+            self._poll_fds = ctypes.create_string_buffer(
+                _POLL_FDS.pack(
+                    *(queue, select.POLLIN, 0),
+                    *(channel.socket.fileno(), select.POLLRDHUP, 0),
+                    *(mounts, select.POLLPRI, 0),
+                )
+            )
+            self._words, self._use_marks = self._page.words, self._page.use_marks
+            self._tally = self._page.tally(hello["row"])
+            self._columns = {area: column for column, area in enumerate(hello["areas"])}
+            self._seen = self._words[STATE] & ~BUSY
+            self.instance = hello["instance"]
+
+    def detach(self) -> None:
+        with self._lock:
+            self.instance = 0
+            self._drop_all()
+            if self._channel:
+                self._channel.close()
+                self._channel = None
+            while self._descriptors:
+                os.close(self._descriptors.pop())
+
+    def after_fork(self) -> None:
+        self._lock = RLock()
+        self._tally = memoryview(bytearray(8 * TALLY_COLUMNS)).cast("Q")
+        self.detach()
+
+    def is_attached(self) -> bool:
+        with self._lock:
+            if self.instance:
+                self._catch_up(_poll(self._poll_fds, 3, 0))
+            return bool(self.instance)
+
+    def get(self, key: Hashable, errors_too: bool = False) -> Copy | None:
+        """The copy under this key, if it is certainly fresh. This is the whole of a warm call."""
+        copy = self.copies.get(key)
+        if copy is None or (copy.error and not errors_too):
+            return None
+        if copy.cwd and copy.cwd != os.getcwd():
+            return None
+        # Polling consumes the mount signal, so no other thread may poll until it is acted on.
+        with self._lock:
+            if not copy.trusted:
+                return None
+            try:
+                ready = _poll(self._poll_fds, 3, 0)
+                if ready or self._words[STATE] != self._seen:  # noqa: SIM102
+                    if not (self._catch_up(ready) and copy.trusted):
+                        return None
+            except BaseException:  # an interrupt, perhaps between the signal and its handling
+                self._drop_all()
+                raise
+            self._tally[copy.area] += 1
+            self._use_marks[copy.mark] = copy.used = True
+        if (recorded := dependencies.get()) is not None:
+            recorded.add(copy.ticket)
+        return copy
+
+    def count_hit(self, area: str) -> None:
+        """Count a hit that needed no fence, for `rcd status`."""
+        self._tally[self._columns.get(area, -1)] += 1
+
+    def keep(
+        self, copy: Copy, area: str, size: int, generation: int, fenced: bool, epoch: int
+    ) -> None:
+        """Store a copy that was valid at `generation`, and was asked for during `epoch`."""
+        instance, entry_id = copy.ticket
+        with self._lock:
+            if old := self.copies.get(copy.key):
+                if old is copy:
+                    copy.used = True
+                    return
+                self._drop(old)
+            if not entry_id or instance != self.instance or epoch != self.epoch:
+                return
+            # Another thread may have read the log past this reply's generation: read it again.
+            self._seen = min(self._seen, generation << 1)
+            copy.area, copy.trusted = self._columns.get(area, -1), fenced
+            self._by_entry.setdefault(entry_id, set()).add(copy)
+            self._retention.add(copy, size)
+            self.copies[copy.key] = copy
+            for victim in self._retention.victims():
+                self._drop(victim)
+
+    def _catch_up(self, ready: int) -> bool:
+        """Act on a poll, and drop what the log names. True if the copies that remain are fresh."""
+        if ready > 0:
+            _, hung_up, mounts_changed = _POLL_FDS.unpack_from(self._poll_fds)[_REVENTS]
+            if hung_up:
+                self.detach()
+            elif mounts_changed:
+                self._drop_all()
+        if ready:
+            return False
+        state = self._words[STATE]
+        if state & BUSY:
+            return False
+        dropped = self._page.dropped(self._seen >> 1, state >> 1)
+        if dropped is None:
+            self._drop_all()
+        for entry_id in dropped or ():
+            for copy in tuple(self._by_entry.get(entry_id, ())):
+                self._drop(copy)
+        self._seen = state
+        return True
+
+    def _drop(self, copy: Copy) -> None:
+        copy.trusted = False
+        del self.copies[copy.key]
+        self._retention.discard(copy)
+        siblings = self._by_entry[copy.ticket[1]]
+        siblings.discard(copy)
+        if not siblings:
+            del self._by_entry[copy.ticket[1]]
+
+    def _drop_all(self) -> None:
+        self.epoch += 1
+        for copy in self.copies.values():
+            copy.trusted = False
+        self.copies.clear()
+        self._by_entry.clear()
+        self._retention = Retention(self._max_bytes, Copy.take_use_mark)
+
+    def __del__(self) -> None:
+        self.detach()

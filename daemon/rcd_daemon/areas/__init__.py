@@ -1,0 +1,1 @@
+"""The methods on the wire, a module an area. `rcd_protocol.methods` declares them."""

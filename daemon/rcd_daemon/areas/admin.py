@@ -1,0 +1,61 @@
+"""Methods about the daemon itself."""
+
+import os
+import time
+from pathlib import Path
+from typing import Any
+
+import rcd_protocol
+from rcd_daemon.server.services import Services
+from rcd_protocol.methods import AREAS
+
+_DEGRADED_PATHS_SHOWN = 20
+
+
+def hello(services: Services) -> dict[str, Any]:
+    """As a connection's first call, this also gets the fence's descriptors."""
+    return {
+        "version": rcd_protocol.__version__,
+        "protocol": rcd_protocol.PROTOCOL,
+        "reinstalled": services.was_reinstalled(),
+        "instance": services.cache.instance,
+        "areas": AREAS,
+    }
+
+
+def status(services: Services) -> dict[str, Any]:
+    cache = services.cache
+    cache.drain()
+    with cache.store.lock:
+        areas = {area: dict(vars(cache.store.areas[area])) for area in AREAS}
+        degraded = sorted((name.path, name.unwatched) for name in cache.paths.degraded)
+    for area, figures in services.area_stats.items():
+        areas[area] |= figures()
+    for column, figures_so_far in enumerate(areas.values()):
+        figures_so_far["client_hits"] = cache.publisher.client_hits(column)
+        figures_so_far["hits"] += figures_so_far["client_hits"]
+    resident_pages = int(Path("/proc/self/statm").read_bytes().split()[1])
+    return {
+        "pid": os.getpid(),
+        "version": rcd_protocol.__version__,
+        "socket": services.socket_path,
+        "uptime": round(time.monotonic() - services.started, 3),
+        "clients": len(services.connections_by_pid),
+        "connections": services.connections_by_pid.total(),
+        "memory": resident_pages * os.sysconf("SC_PAGE_SIZE"),
+        "watches": len(cache.watcher),
+        "overflows": cache.overflows,
+        "degraded": [
+            {"path": path, "reason": reason} for path, reason in degraded[:_DEGRADED_PATHS_SHOWN]
+        ],
+        "areas": areas,
+    }
+
+
+def clear(services: Services) -> int:
+    return services.cache.clear()
+
+
+def stop(services: Services) -> int:
+    services.stopping.set()
+    return os.getpid()

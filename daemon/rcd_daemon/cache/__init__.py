@@ -1,0 +1,1 @@
+"""The cache: results, what each depends on, and the file system view that records it."""

@@ -1,0 +1,159 @@
+"""The cache as the server sees it: read the events first, then answer."""
+
+import asyncio
+import logging
+import os
+import select
+from collections.abc import Callable, Hashable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+from rcd_daemon.cache import graph
+from rcd_daemon.cache.graph import Defer, Node, Run
+from rcd_daemon.cache.paths import Paths
+from rcd_daemon.cache.store import Entry, Store
+from rcd_daemon.config import CacheConfig
+from rcd_daemon.watch.inotify import Watcher
+from rcd_daemon.watch.mounts import MountTable
+from rcd_daemon.watch.publisher import Publisher
+from rcd_protocol import errors, limits, messages
+from rcd_protocol.messages import Packed
+from rcd_protocol.methods.declaration import Method
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+_NIL = messages.pack(None)
+
+
+class Cache:
+    def __init__(self, config: CacheConfig) -> None:
+        self.instance = int.from_bytes(os.urandom(6)) + 1  # exact in a JavaScript number too
+        self.publisher = Publisher()
+        self.watcher = Watcher[Node](config.max_watches)
+        self._mounts = MountTable()
+        self.paths = Paths(self.watcher, self._mounts, config.inotify)
+        self.store = Store(self.paths, self.publisher, config.max_megabytes * limits.MEBIBYTE)
+        self.overflows = 0
+        self._signals = select.poll()
+        self._signals.register(self._mounts.signal, select.POLLPRI)
+        if (queue := self.watcher.fileno()) is not None:
+            self._signals.register(queue, select.POLLIN)
+        # Separate, so that calls stuck on a dead file server leave the local ones a thread.
+        self._threads = {may_hang: ThreadPoolExecutor(4, "rcd-cache") for may_hang in (False, True)}
+        self._computing: dict[Hashable, asyncio.Future[Any]] = {}
+
+    def drain(self) -> None:
+        """Apply every change that has finished by now."""
+        ready = self._signals.poll(0)
+        if not ready:
+            return
+        with self.store.lock:
+            # Once read, an event is in neither the queue nor the log, so the mark must come first.
+            # If anything here fails the mark stays, and clients trust nothing.
+            self.publisher.set_busy(True)
+            for descriptor, _ in ready:
+                if descriptor == self._mounts.signal:
+                    self.paths.forget_all()
+                    self._mounts.reload()
+                elif (concerned := self.watcher.read()) is not None:
+                    graph.invalidate(*concerned)
+                else:
+                    log.warning("the inotify queue overflowed; all file results are dropped")
+                    self.overflows += 1
+                    self.paths.forget_all()
+            self.publisher.set_busy(False)
+            self.watcher.sweep()
+
+    def call(
+        self,
+        method: Method,
+        function: Callable[..., Any],
+        args: dict[str, Any],
+        reply: Callable[[Entry], Any],
+    ) -> Any:
+        """The reply to a cached method, or an awaitable of it."""
+        key = method.name, messages.pack(args)
+        self.drain()
+        entry = self.store.entries.get(key)
+        if entry and not entry.checked:
+            entry.used = True
+            entry.stats.hits += 1
+            return reply(entry)
+        checked = method.check(args)
+
+        def fetch(run: Run) -> Entry:
+            return self.store.fetch(key, lambda disk: function(disk, **checked), (), run)
+
+        return self.work(method.area, key, fetch, reply)
+
+    def work(
+        self, area: str, key: Hashable, job: Callable[[Run], T], reply: Callable[[T], Any]
+    ) -> Any:
+        """Do a job on the event loop if it proves quick, and in a thread if not.
+
+        Jobs with one key take turns, so that the later ones find the first one's result cached.
+        """
+        if key in self._computing:
+            return self._work_in_turn(area, key, job, reply)
+        return self._start(area, key, job, reply)
+
+    def lease(self, entry: Entry | None, held: list[int] | None = None) -> Packed:
+        """An entry as a client may copy it. From here on its end is published.
+
+        The value is left out if the client says that it holds this very entry.
+        """
+        with self.store.lock:
+            if entry and entry.alive:
+                entry.leased = True
+                self.store.leased[entry.id] = entry
+            entry_id = entry.id if entry and entry.alive else 0
+            generation = self.publisher.generation
+        error = errors.to_wire(entry.error) if entry and entry.error else None
+        head = self.instance, entry_id, generation, bool(entry and not entry.checked), error
+        known = entry_id and held == [self.instance, entry_id]
+        value = entry.packed if entry and entry.packed and not known else _NIL
+        return Packed(messages.pack_with_tail(head, value))
+
+    def clear(self) -> int:
+        with self.store.lock:
+            entries = list(self.store.entries.values())
+            graph.invalidate(*entries)
+            self.paths.forget_all()  # results still being computed, too
+            self.watcher.sweep()
+        return sum(not entry.is_part for entry in entries)
+
+    def _start(
+        self, area: str, key: Hashable, job: Callable[[Run], T], reply: Callable[[T], Any]
+    ) -> Any:
+        try:
+            outcome = job(Run(area, self.store.lock, on_loop=True))
+        except Defer as defer:
+            run = Run(area, self.store.lock, on_loop=False)
+            future = asyncio.wrap_future(self._threads[defer.may_hang].submit(job, run))
+            self._computing[key] = future
+            future.add_done_callback(lambda _: self._computing.pop(key, None))
+            return self._finish(future, reply)
+        finally:
+            self._sweep()
+        return reply(outcome)
+
+    async def _finish(self, future: asyncio.Future[T], reply: Callable[[T], Any]) -> Any:
+        try:
+            return reply(await asyncio.shield(future))
+        finally:
+            self._sweep()
+
+    async def _work_in_turn(
+        self, area: str, key: Hashable, job: Callable[[Run], T], reply: Callable[[T], Any]
+    ) -> Any:
+        # The running job began before this call, so its result counts only if it is still alive.
+        if running := self._computing.get(key):
+            await asyncio.wait([running])
+        outcome = self._start(area, key, job, reply)
+        return await outcome if asyncio.iscoroutine(outcome) else outcome
+
+    def _sweep(self) -> None:
+        with self.store.lock:
+            self.watcher.sweep()

@@ -1,0 +1,74 @@
+"""What stat says about a path, in a form that can be compared with a later look."""
+
+import errno
+import os
+import stat
+import time
+from typing import NamedTuple
+
+# A timestamp this young may not move with the next write, on a file system with coarse ones.
+_RACY_NANOSECONDS = 2_000_000_000
+
+ABSENT_ERRORS = (errno.ENOENT, errno.ENOTDIR, errno.ENAMETOOLONG)
+
+# A FIFO that took a file's place must not block the open.
+OPEN_FLAGS = os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW | os.O_NOCTTY
+
+MISSING, DENIED, FILE, DIRECTORY, LINK = "missing", "denied", "file", "directory", "symbolic link"
+_KINDS = {
+    stat.S_IFREG: FILE,
+    stat.S_IFDIR: DIRECTORY,
+    stat.S_IFLNK: LINK,
+    stat.S_IFIFO: "FIFO",
+    stat.S_IFSOCK: "socket",
+}
+
+
+class Identity(NamedTuple):
+    """What a name leads to."""
+
+    kind: str
+    device: int = 0
+    inode: int = 0
+    access: tuple[int, ...] = ()
+    target: str = ""
+    hard_linked: bool = False
+
+
+def identify(path: str) -> Identity:
+    try:
+        found = os.lstat(path)
+        kind = _KINDS.get(stat.S_IFMT(found.st_mode), "device")
+        target = os.readlink(path) if kind == LINK else ""
+    except PermissionError:
+        return Identity(DENIED)
+    except OSError as error:
+        if error.errno in ABSENT_ERRORS:
+            return Identity(MISSING)
+        raise
+    access = found.st_mode, found.st_uid, found.st_gid
+    hard_linked = kind == FILE and found.st_nlink > 1
+    return Identity(kind, found.st_dev, found.st_ino, access, target, hard_linked)
+
+
+def version(path: str) -> tuple[int, ...] | None:
+    """Differs whenever a file's or directory's content does. None if it is too early to tell."""
+    try:
+        # Opening makes NFS ask its server, where a plain stat may answer from its cache.
+        descriptor = os.open(path, OPEN_FLAGS)
+    except PermissionError:
+        return ()
+    except OSError:
+        return None
+    try:
+        found = os.fstat(descriptor)
+    finally:
+        os.close(descriptor)
+    now = time.time_ns()
+    # Any write sets ctime, while mtime can be set to the future for good.
+    if (
+        now - found.st_ctime_ns < _RACY_NANOSECONDS
+        or 0 <= now - found.st_mtime_ns < _RACY_NANOSECONDS
+    ):
+        return None
+    return found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns

@@ -1,0 +1,251 @@
+"""Facts about paths, each watched before it is looked at.
+
+A path is resolved by hand, a name at a time, so that a result depends on every ancestor and every
+symlink on the way, and on the names that were not there. Everything here needs the cache's lock.
+"""
+
+import errno
+import os
+
+from rcd_daemon.cache import observe
+from rcd_daemon.cache.graph import Node, Run, invalidate, link, verify
+from rcd_daemon.cache.observe import DENIED, DIRECTORY, LINK, MISSING, Identity
+from rcd_daemon.watch import inotify
+from rcd_daemon.watch.inotify import Topic, Watcher
+from rcd_daemon.watch.mounts import LOCAL_FILE_SYSTEMS, VIRTUAL_FILE_SYSTEMS, MountTable
+
+_MAX_LINKS = 40  # as in the kernel
+_NOT_WATCHED = {errno.ENOSPC: "the watch limit is reached", errno.EACCES: "permission denied"}
+
+
+class Fact(Node):
+    __slots__ = ("paths", "topics", "unwatched")
+
+    def __init__(self, paths: "Paths", run: Run) -> None:
+        super().__init__(run)
+        self.paths = paths
+        self.topics: list[Topic] = []
+        self.unwatched: str | None = None  # why stat must check it
+
+    def retire(self) -> None:
+        while self.topics:
+            self.paths.watcher.unsubscribe(self, self.topics.pop())
+
+
+class Name(Fact):
+    """What one name in a directory leads to. Its path has no symlink above it."""
+
+    __slots__ = (
+        *("children", "content", "file_system", "guarded", "identity"),
+        *("name", "parent", "path", "wd"),
+    )
+
+    def __init__(self, paths: "Paths", run: Run, parent: "Name | None", name: str) -> None:
+        super().__init__(paths, run)
+        self.parent = parent
+        self.name = name
+        self.path: str = f"{parent.path.rstrip('/')}/{name}" if parent else "/"
+        inherited = parent.file_system if parent else "unknown"
+        self.file_system: str = paths.mounts.by_path.get(self.path, inherited)
+        self.identity = Identity(MISSING)
+        self.wd: int | None = None
+        self.guarded = False
+        self.children: dict[str, Name] = {}
+        self.content: Content | None = None
+
+    @property
+    def remote(self) -> bool:
+        return self.file_system not in LOCAL_FILE_SYSTEMS
+
+    def retire(self) -> None:
+        super().retire()
+        self.paths.degraded.discard(self)
+        siblings = self.parent.children if self.parent else self.paths.top
+        if siblings.get(self.name) is self:
+            del siblings[self.name]
+
+    def look(self, run: Run) -> Identity:
+        return run.touch(self.remote, lambda: observe.identify(self.path))
+
+    def still_holds(self, run: Run) -> bool:
+        try:
+            return not self.unwatched or self.look(run) == self.identity
+        except OSError:
+            return False
+
+
+class Content(Fact):
+    """A file's bytes, or the names in a directory, have not changed."""
+
+    __slots__ = ("of", "version")
+
+    def __init__(self, paths: "Paths", run: Run, of: Name) -> None:
+        super().__init__(paths, run)
+        self.of = of
+        self.version: tuple[int, ...] | None = None
+
+    def retire(self) -> None:
+        super().retire()
+        if self.of.content is self:
+            self.of.content = None
+
+    def look(self, run: Run) -> tuple[int, ...] | None:
+        return run.touch(self.of.remote, lambda: observe.version(self.of.path))
+
+    def still_holds(self, run: Run) -> bool:
+        return not self.unwatched or (self.version is not None and self.look(run) == self.version)
+
+
+class Paths:
+    def __init__(self, watcher: Watcher[Node], mounts: MountTable, use_inotify: bool) -> None:
+        self.watcher = watcher
+        self.mounts = mounts
+        self.top: dict[str, Name] = {}  # holds the root directory, while anything needs it
+        self.degraded: set[Name] = set()  # the topmost names that stat checks
+        self._no_inotify = watcher.failure if use_inotify else "inotify is switched off"
+
+    def forget_all(self) -> None:
+        invalidate(*self.top.values())
+
+    def resolve(self, user: Node, run: Run, path: str) -> Name:
+        """Where an absolute path leads, or the name at which it fails. `user` depends on that."""
+        root = current = self._step(user, run, None, "")
+        pending = path.split("/")[::-1]
+        links = 0
+        while pending and current.identity.kind not in (MISSING, DENIED):
+            name = pending.pop()
+            if current.identity.kind != DIRECTORY:
+                link(user, current)
+                return self._nowhere(run, current, name)
+            if name == "..":
+                self._stop_at(user, current)
+                current = current.parent or root
+            elif name and name != ".":
+                parent, current = current, self._step(user, run, current, name)
+                if current.identity.kind == LINK:
+                    link(user, current)
+                    if (links := links + 1) > _MAX_LINKS:
+                        raise OSError(errno.ELOOP, os.strerror(errno.ELOOP))
+                    target = current.identity.target
+                    pending += target.split("/")[::-1]
+                    current = root if target.startswith("/") else parent
+        self._stop_at(user, current)
+        return current
+
+    def follow_content(self, user: Node, run: Run, name: Name) -> None:
+        """Make `user` depend on what is in a file or directory. Read it only after this."""
+        content = name.content
+        if content is None or not verify(content, run):
+            content = Content(self, run, name)
+            link(content, name)
+            link(user, content)
+            if name.unwatched:
+                content.unwatched, content.checked = name.unwatched, True
+                content.version = content.look(run)
+            else:
+                is_directory = name.identity.kind == DIRECTORY
+                events = inotify.LISTING_EVENTS if is_directory else inotify.WRITE_EVENTS
+                self._listen(content, name, inotify.CONTENT, events)
+            if content.alive:
+                name.content = content
+        link(user, content)
+
+    def _nowhere(self, run: Run, parent: Name, name: str) -> Name:
+        """A name that cannot exist, and so needs no watch."""
+        return Name(self, run, parent, name)
+
+    def _step(self, user: Node, run: Run, parent: Name | None, name: str) -> Name:
+        siblings = parent.children if parent else self.top
+        if known := siblings.get(name):
+            if not known.checked:
+                return known
+            if parent:
+                link(user, parent)  # or it might be released along with `known`
+            if verify(known, run):
+                link(user, known)
+                return known
+        node = Name(self, run, parent, name)
+        if parent:
+            link(node, parent)
+        link(user, node)
+        if node.file_system in VIRTUAL_FILE_SYSTEMS:
+            raise OSError(errno.EPERM, f"files on {node.file_system} cannot be cached")
+        self._establish(node, run)
+        link(user, node)  # again, now that it is known whether stat must check it
+        if node.alive:
+            siblings[name] = node
+        return node
+
+    def _establish(self, node: Name, run: Run) -> None:
+        """Watch a name, and then look at it."""
+        parent = node.parent
+        reason = self._reason_not_to_watch(node)
+        if not reason and node.alive:
+            reason = self._watch(node)
+        node.identity = node.look(run)
+        if node.identity.kind not in (MISSING, DENIED):
+            node.file_system = self.mounts.by_device.get(node.identity.device, node.file_system)
+            reason = reason or self._reason_not_to_watch(node)
+        if reason:
+            node.unwatched, node.checked = reason, True
+            if node.alive and not (parent and parent.unwatched):
+                self.degraded.add(node)
+        elif (node.wd is None) != (node.identity.kind == MISSING):
+            invalidate(node)  # it came or went between the watch and the look
+
+    def _reason_not_to_watch(self, node: Name) -> str | None:
+        if self._no_inotify:
+            return self._no_inotify
+        if node.remote:
+            return f"inotify cannot be trusted on {node.file_system}"
+        if node.file_system == "overlay" and node.identity.hard_linked:
+            # Each open of such a file in a lower layer may get a new inode, without our watch.
+            return "inotify cannot be trusted with a hard link on overlay"
+        return node.parent.unwatched if node.parent else None
+
+    def _watch(self, node: Name) -> str | None:
+        """Subscribe to all that could change what a name leads to. Returns why that failed."""
+        parent = node.parent
+        try:
+            node.wd = self.watcher.watch(node.path, inotify.IDENTITY_EVENTS)
+        except OSError as error:
+            if error.errno not in observe.ABSENT_ERRORS or parent is None:
+                return _NOT_WATCHED.get(error.errno or 0, error.strerror)
+            self._listen(node, parent, node.name, inotify.ARRIVAL_EVENTS)
+            self._guard(parent)
+            return None
+        node.topics.append(self.watcher.subscribe(node, node.wd, inotify.IDENTITY))
+        if parent and not parent.guarded:
+            # It may have been emptied, removed and made again since its events were last read.
+            self._confirm(parent, inotify.IDENTITY_EVENTS)
+        return None
+
+    def _stop_at(self, user: Node, node: Name) -> None:
+        if node.identity.kind == DIRECTORY and not node.guarded:
+            self._guard(node)
+        link(user, node)
+
+    def _guard(self, directory: Name) -> None:
+        """Hear of a directory's removal, which it reports itself only once nobody holds it open.
+
+        A directory with a known child needs no guard: the child has to go first.
+        """
+        if not (directory.guarded or directory.unwatched) and directory.parent:
+            directory.guarded = True
+            self._listen(directory, directory.parent, directory.name, inotify.REMOVAL_EVENTS)
+            self._confirm(directory, inotify.IDENTITY_EVENTS)
+
+    def _listen(self, fact: Fact, to: Name, subject: str, events: int) -> None:
+        if fact.alive and self._confirm(to, events):
+            assert to.wd is not None
+            fact.topics.append(self.watcher.subscribe(fact, to.wd, subject))
+
+    def _confirm(self, node: Name, events: int) -> bool:
+        """Add events to a name's watch, if its path still leads to the same inode."""
+        try:
+            if node.alive and self.watcher.watch(node.path, events) == node.wd:
+                return True
+        except OSError:
+            pass
+        invalidate(node)
+        return False

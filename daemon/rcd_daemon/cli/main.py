@@ -1,0 +1,50 @@
+"""The `rcd` command line."""
+
+import argparse
+import importlib
+import os
+import sys
+
+from rcd_daemon.cli.output import fail
+from rcd_protocol import __version__
+from rcd_protocol.errors import RcdError
+
+# A command's module has `configure(parser)`, and `run(args)`, which returns the exit status. Only
+# the chosen one is imported, which keeps the commands quick to start.
+COMMANDS = {
+    "serve": ("serve", "run the daemon"),
+    "status": ("status", "show what the daemon holds; exit 3 if none runs"),
+    "stop": ("stop", "stop the daemon"),
+    "clear": ("clear", "drop the cached file results"),
+}
+
+
+def main(argv: list[str] | None = None) -> int:
+    argv = sys.argv[1:] if argv is None else argv
+    if argv and argv[0] in COMMANDS:
+        module, summary = COMMANDS[argv[0]]
+        command = importlib.import_module(f"rcd_daemon.cli.{module}")
+        parser = argparse.ArgumentParser(f"rcd {argv[0]}", description=summary)
+        parser.set_defaults(command=argv[0])
+        command.configure(parser)
+        try:
+            status: int = command.run(parser.parse_args(argv[1:]))
+            sys.stdout.flush()
+        except RcdError as error:
+            return fail(str(error))
+        except KeyboardInterrupt:
+            return 130
+        except BrokenPipeError:  # as in `rcd ... | head`
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return 141
+        except OSError as error:
+            return fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+        return status
+    parser = argparse.ArgumentParser("rcd", description="The runtime cache daemon for LLM agents.")
+    parser.add_argument("--version", action="version", version=f"rcd {__version__}")
+    commands = parser.add_subparsers(metavar="COMMAND")
+    for name, (_, summary) in COMMANDS.items():
+        commands.add_parser(name, help=summary)
+    parser.parse_args(argv)
+    parser.print_help()
+    return 2

@@ -1,0 +1,64 @@
+"""Printing. Text from files and prompts must not be able to steer the terminal."""
+
+import argparse
+import sys
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from rich.table import Table
+
+# Control characters, and those that reverse the direction of the text around them.
+_UNSAFE = (*range(0x20), *range(0x7F, 0xA0), *range(0x202A, 0x202F), *range(0x2066, 0x206A))
+_VISIBLE = {code: ascii(chr(code))[1:-1] for code in _UNSAFE if chr(code) not in "\n\t"}
+
+
+def safe(text: object) -> str:
+    """The text with its control characters and lone surrogates spelled out."""
+    return str(text).translate(_VISIBLE).encode(errors="backslashreplace").decode()
+
+
+def add_json_flag(parser: argparse._ActionsContainer) -> None:
+    parser.add_argument("--json", action="store_true", help="print JSON")
+
+
+def print_json(data: object) -> None:
+    import json
+
+    print(json.dumps(data, indent=2))
+
+
+def print_exactly(text: str) -> None:
+    """Byte for byte into a pipe or file, and made safe for a terminal."""
+    if sys.stdout.isatty():
+        print(safe(text), end="" if text.endswith("\n") else "\n")
+    else:
+        sys.stdout.buffer.write(text.encode(errors="surrogateescape"))
+
+
+def table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> "Table":
+    """Integers get separators. A column whose title starts with ">" is aligned right."""
+    from rich.table import Table
+    from rich.text import Text
+
+    built = Table(box=None, pad_edge=False)
+    for title in columns:
+        justify_right = title.startswith(">")
+        built.add_column(
+            title.lstrip(">"), justify="right" if justify_right else "left", overflow="fold"
+        )
+    for row in rows:
+        built.add_row(*(Text(f"{cell:,}" if type(cell) is int else safe(cell)) for cell in row))
+    return built
+
+
+def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    from rich.console import Console
+
+    # In a pipe there is no width to fold to.
+    Console(width=None if sys.stdout.isatty() else 10_000).print(table(columns, rows))
+
+
+def fail(message: str, status: int = 1) -> int:
+    print(f"rcd: {safe(message)}", file=sys.stderr)
+    return status

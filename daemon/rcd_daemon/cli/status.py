@@ -1,0 +1,79 @@
+"""`rcd status`."""
+
+import argparse
+import time
+from typing import TYPE_CHECKING, Any
+
+from rcd_daemon.cli.output import add_json_flag, fail, print_json, safe, table
+from rcd_daemon.cli.running import call_if_running, not_running
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+
+NOT_RUNNING = 3  # as with systemctl
+_REFRESH_SECONDS = 1
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    form = parser.add_mutually_exclusive_group()
+    add_json_flag(form)
+    form.add_argument("--watch", action="store_true", help="refresh every second until Ctrl-C")
+    parser.epilog = "These hits are rcd's own. For the provider's prompt cache, see `rcd sessions`."
+
+
+def run(args: argparse.Namespace) -> int:
+    if args.watch:
+        return _watch()
+    status = call_if_running("status")
+    if status is None:
+        return fail(not_running(), NOT_RUNNING)
+    if args.json:
+        print_json(status)
+    else:
+        from rich.console import Console
+
+        Console().print(_view(status))
+    return 0
+
+
+def _watch() -> int:
+    from rich.live import Live
+
+    with Live(auto_refresh=False) as live:
+        try:
+            while True:
+                live.update(_view(call_if_running("status")), refresh=True)
+                time.sleep(_REFRESH_SECONDS)
+        except KeyboardInterrupt:
+            return 0
+
+
+def _view(status: dict[str, Any] | None) -> "RenderableType":
+    from datetime import timedelta
+
+    from rich.console import Group
+    from rich.filesize import decimal
+    from rich.text import Text
+
+    if status is None:
+        return Text(safe(not_running()))
+    lines = [
+        f"rcd {status['version']}, pid {status['pid']}, "
+        f"up {timedelta(seconds=int(status['uptime']))}, at {status['socket']}",
+        f"clients: {status['clients']}, memory: {decimal(status['memory'])}, "
+        f"watches: {status['watches']:,}, queue overflows: {status['overflows']}",
+        *(f"checked by stat: {each['path']} ({each['reason']})" for each in status["degraded"]),
+        "",
+    ]
+    rows = [
+        (name, area["entries"], decimal(area["bytes"]), *_traffic(area))
+        for name, area in status["areas"].items()
+    ]
+    columns = ("area", ">entries", ">size", ">hits", ">misses", ">hit rate", ">invalidations")
+    return Group(Text(safe("\n".join(lines))), table(columns, rows))
+
+
+def _traffic(area: dict[str, int]) -> tuple[int, int, str, int]:
+    calls = area["hits"] + area["misses"]
+    rate = f"{area['hits'] / calls:.1%}" if calls else "-"
+    return area["hits"], area["misses"], rate, area["invalidations"]

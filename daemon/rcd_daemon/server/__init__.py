@@ -1,0 +1,1 @@
+"""Serving connections: the event loop, dispatch, and life under a supervisor."""

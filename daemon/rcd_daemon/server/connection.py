@@ -1,0 +1,223 @@
+"""One client's connection: requests in, replies out, and no more than its share of the loop."""
+
+import asyncio
+import logging
+import os
+import socket
+import struct
+import time
+import traceback
+from collections.abc import Awaitable
+from functools import partial
+from typing import Any, cast
+
+from rcd_daemon.server.dispatch import dispatch
+from rcd_daemon.server.services import Services
+from rcd_daemon.watch.mounts import shares_view
+from rcd_protocol import errors, limits, messages, methods
+from rcd_protocol.errors import BadRequest, ForeignView, InternalError, RcdError, Unavailable
+from rcd_protocol.methods.declaration import Method
+
+log = logging.getLogger(__name__)
+
+# A connection with more to ask than this allows waits for the others' turns.
+_TURN_SECONDS = 50e-6
+
+
+class Connection(asyncio.Protocol):
+    def __init__(self, services: Services, connections: set["Connection"]) -> None:
+        self._services = services
+        self._connections = connections
+        self._loop = asyncio.get_running_loop()
+        self._decoder = messages.Decoder()
+        self._pid = 0
+        self._shares_view: bool | None = None
+        self._tally_row: int | None = None
+        self._is_first_request = True
+        self._is_reading = True
+        self._may_write = True
+        self._turn: asyncio.Handle | None = None
+        self._in_flight: set[asyncio.Future[Any]] = set()
+        self._is_finishing = False
+        self.closed = self._loop.create_future()
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.Transport, transport)
+        self._socket = transport.get_extra_info("socket")
+        credentials = self._socket.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
+        self._pid, uid, _ = struct.unpack("iII", credentials)
+        self._connections.add(self)
+        self._services.connections_by_pid[self._pid] += 1
+        if uid != os.geteuid():
+            self._refuse(Unavailable("this daemon belongs to another user"))
+        elif len(self._connections) > limits.CONNECTIONS:
+            self._refuse(Unavailable(f"the daemon has its {limits.CONNECTIONS} connections"))
+
+    def connection_lost(self, error: Exception | None) -> None:
+        self._connections.discard(self)
+        by_pid = self._services.connections_by_pid
+        by_pid[self._pid] -= 1
+        if not by_pid[self._pid]:
+            del by_pid[self._pid]
+        if self._tally_row is not None:
+            self._services.cache.publisher.return_row(self._tally_row)
+        self.closed.set_result(None)
+
+    def data_received(self, data: bytes) -> None:
+        try:
+            self._decoder.feed(data)
+        except RcdError as error:
+            self._refuse(error)
+        else:
+            self._take_turn()
+
+    def eof_received(self) -> bool:
+        self.finish()
+        return True  # a client may close its half and wait for the replies
+
+    def pause_writing(self) -> None:
+        self._may_write = False
+
+    def resume_writing(self) -> None:
+        self._may_write = True
+        self._queue_turn()
+
+    def finish(self) -> None:
+        """Answer the requests that have arrived, then close."""
+        self._is_finishing = True
+        self._queue_turn()
+
+    def abort(self) -> None:
+        self._transport.abort()
+
+    def _queue_turn(self) -> None:
+        if self._turn is None:
+            self._turn = self._loop.call_soon(self._take_queued_turn)
+
+    def _take_queued_turn(self) -> None:
+        self._turn = None
+        self._take_turn()
+
+    def _take_turn(self) -> None:
+        """Answer what has arrived. More is read only when all of that is done."""
+        turn_ends = time.monotonic() + _TURN_SECONDS
+        while self._may_write and len(self._in_flight) < limits.CALLS_IN_FLIGHT:
+            if self._transport.is_closing():
+                return
+            try:
+                message = self._decoder.next()
+                if message is None:
+                    self._set_reading(not self._is_finishing)
+                    if self._is_finishing and not self._in_flight:
+                        self._transport.close()
+                    return
+                call = _read_call(message)
+            except RcdError as error:
+                self._refuse(error)
+                return
+            self._answer(*call)
+            if self._decoder.has_bytes() and time.monotonic() > turn_ends:
+                self._queue_turn()
+                break
+        self._set_reading(False)
+
+    def _set_reading(self, reading: bool) -> None:
+        if reading != self._is_reading and not self._transport.is_closing():
+            self._is_reading = reading
+            (self._transport.resume_reading if reading else self._transport.pause_reading)()
+
+    def _answer(self, call_id: int | None, name: str, params: Any) -> None:
+        is_first, self._is_first_request = self._is_first_request, False
+        try:
+            method, args = methods.find(name), _read_arguments(name, params)
+            self._check_view(method, args)
+            result = dispatch(self._services, method, args)
+            if name == "hello" and is_first and call_id is not None:
+                self._send_fence(call_id, result)
+            elif type(result) is not messages.Packed and isinstance(result, Awaitable):
+                future = asyncio.ensure_future(result)
+                self._in_flight.add(future)
+                future.add_done_callback(partial(self._answer_late, call_id, name))
+            else:
+                self._reply(call_id, None, result)
+        except Exception as error:
+            self._reply(call_id, _describe(name, error), None)
+
+    def _answer_late(self, call_id: int | None, name: str, future: asyncio.Future[Any]) -> None:
+        self._in_flight.discard(future)
+        if future.cancelled():
+            return
+        try:
+            self._reply(call_id, None, future.result())
+        except Exception as error:
+            self._reply(call_id, _describe(name, error), None)
+        if not self._is_reading:
+            self._queue_turn()
+
+    def _check_view(self, method: Method, args: dict[str, Any]) -> None:
+        if self._shares_view:
+            return
+        if method.name == "lease" and type(args.get("method")) is str:
+            method = methods.find(args["method"])
+        if not method.reads_files:
+            return
+        if self._shares_view is None:
+            self._shares_view = shares_view(self._pid)
+        if not self._shares_view:
+            raise ForeignView(
+                "the daemon runs in another container or mount namespace, so its files are not "
+                "this process's; set RCD_SOCKET to a path of your own to get a daemon here"
+            )
+
+    def _reply(self, call_id: int | None, error: dict[str, str] | None, result: object) -> None:
+        if call_id is not None and not self._transport.is_closing():
+            self._transport.write(messages.response(call_id, error, result))
+
+    def _send_fence(self, call_id: int, hello: dict[str, Any]) -> None:
+        """Send the descriptors past the transport, which is safe while it has written nothing."""
+        cache = self._services.cache
+        if self._tally_row is None:
+            self._tally_row = cache.publisher.lend_row()
+        queue = cache.watcher.fileno()
+        descriptors = [cache.publisher.descriptor] + ([] if queue is None else [queue])
+        hello |= {"row": self._tally_row, "inotify": queue is not None}
+        try:
+            with socket.socket(fileno=os.dup(self._socket.fileno())) as raw:
+                socket.send_fds(raw, [messages.response(call_id, None, hello)], descriptors)
+        except OSError:
+            self._transport.abort()
+
+    def _refuse(self, error: RcdError) -> None:
+        """End the connection, with an error that belongs to no one call."""
+        if not self._transport.is_closing():
+            self._transport.write(messages.response(None, errors.to_wire(error), None))
+            self._transport.close()
+
+
+def _read_call(message: list[Any]) -> tuple[int | None, str, Any]:
+    match message:
+        case [messages.REQUEST, int(call_id), str(name), params]:
+            return call_id, name, params
+        case [messages.NOTIFICATION, str(name), params]:
+            return None, name, params
+    raise BadRequest("not a MessagePack-RPC request: expected [0, id, method, [arguments]]")
+
+
+def _read_arguments(name: str, params: Any) -> dict[str, Any]:
+    match params:
+        case [dict(args)]:
+            return args
+        case []:
+            return {}
+    raise BadRequest(f"{name}: the parameters must be a list of one map, of named arguments")
+
+
+def _describe(name: str, error: Exception) -> dict[str, str]:
+    if isinstance(error, RecursionError):
+        error = errors.LimitExceeded(f"{name}: the input is nested too deeply")
+    elif not isinstance(error, RcdError):
+        # The exception's text may quote the input, which may be private.
+        frames = "".join(traceback.format_tb(error.__traceback__))
+        log.error("%s failed with %s\n%s", name, type(error).__name__, frames)
+        error = InternalError(f"{name} failed with {type(error).__name__}; see the daemon's log")
+    return errors.to_wire(error)

@@ -1,0 +1,71 @@
+"""The daemon's life: start, serve until told to stop, and finish what is in flight."""
+
+import asyncio
+import gc
+import logging
+import resource
+import signal
+import socket
+import sys
+from typing import Any
+
+import uvloop
+
+from rcd_daemon.server import systemd
+from rcd_daemon.server.connection import Connection
+from rcd_daemon.server.dispatch import function_of
+from rcd_daemon.server.services import Services
+from rcd_protocol import __version__, limits
+from rcd_protocol.methods import METHODS
+
+log = logging.getLogger(__name__)
+
+_GRACE_SECONDS = 10
+# A thread that computes must hand the interpreter back to the event loop soon.
+_SWITCH_SECONDS = 0.0002
+
+
+def run(listener: socket.socket, services: Services) -> None:
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # memory holds settings and prompts
+    sys.setswitchinterval(_SWITCH_SECONDS)
+    for method in METHODS.values():
+        function_of(method)  # now, so that an upgrade on disk cannot mix two versions
+    gc.freeze()
+    uvloop.new_event_loop().run_until_complete(_serve(listener, services))
+
+
+async def _serve(listener: socket.socket, services: Services) -> None:
+    loop = asyncio.get_running_loop()
+    connections: set[Connection] = set()
+    # Python 3.13 would unlink the socket on close, even if it is systemd's.
+    keep_file: dict[str, Any] = {"cleanup_socket": False} if sys.version_info >= (3, 13) else {}
+    server = await loop.create_unix_server(
+        lambda: Connection(services, connections),
+        sock=listener,
+        backlog=limits.CONNECTIONS,
+        **keep_file,
+    )
+    if (queue := services.cache.watcher.fileno()) is not None:
+        # Clients trust their copies only while the queue is empty.
+        loop.add_reader(queue, services.cache.drain)
+    for stop_signal in (signal.SIGTERM, signal.SIGINT):
+        loop.add_signal_handler(stop_signal, services.stopping.set)
+    log.info("rcd %s listens at %s", __version__, services.socket_path)
+    systemd.notify("READY=1")
+    systemd.feed_watchdog()
+
+    await services.stopping.wait()
+
+    systemd.notify("STOPPING=1")
+    server.close()
+    for connection in tuple(connections):
+        connection.finish()
+    if connections:
+        await asyncio.wait([each.closed for each in connections], timeout=_GRACE_SECONDS)
+    for connection in tuple(connections):
+        connection.abort()
+    for close in services.on_stop:
+        close()
+    log.info("stopped")

@@ -1,0 +1,38 @@
+"""What the daemon's methods work with."""
+
+import asyncio
+import os
+import time
+from collections import Counter
+from collections.abc import Callable
+from typing import Any
+
+import rcd_daemon
+from rcd_daemon.cache.cache import Cache
+from rcd_daemon.config import cache_config
+
+
+def _installed_at() -> int | None:
+    try:
+        return os.stat(rcd_daemon.__file__).st_mtime_ns
+    except OSError:
+        return None
+
+
+class Services:
+    def __init__(self, config: dict[str, Any], socket_path: str) -> None:
+        self.config = config
+        self.socket_path = socket_path
+        self.cache = Cache(cache_config(config))
+        self.started = time.monotonic()
+        self.stopping = asyncio.Event()
+        self.connections_by_pid: Counter[int] = Counter()
+        # For an area that keeps its own cache: its figures for `rcd status`.
+        self.area_stats: dict[str, Callable[[], dict[str, int]]] = {}
+        # Run in order, once the last request is answered.
+        self.on_stop: list[Callable[[], None]] = []
+        self._installed_at = _installed_at()
+
+    def was_reinstalled(self) -> bool:
+        """Whether the code on disk is no longer the code that runs."""
+        return _installed_at() != self._installed_at

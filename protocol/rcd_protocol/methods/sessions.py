@@ -1,0 +1,5 @@
+"""The methods of the sessions area."""
+
+from rcd_protocol.methods.declaration import Method
+
+METHODS: tuple[Method, ...] = ()
