@@ -1,7 +1,7 @@
 """The asyncio client's methods."""
 
 from rcd_client.awaiting import AwaitingCore, awaited
-from rcd_client.calls import admin
+from rcd_client.calls import admin, tokens
 
 
 class AsyncClient(AwaitingCore):
@@ -10,6 +10,8 @@ class AsyncClient(AwaitingCore):
     # Files
 
     # Tokens
+    count_tokens = awaited(tokens.count_tokens)
+    count_tokens_batch = awaited(tokens.count_tokens_batch)
 
     # Sessions
 

@@ -1,7 +1,7 @@
 """The blocking client's methods."""
 
 from rcd_client.blocking import BlockingCore, blocking
-from rcd_client.calls import admin
+from rcd_client.calls import admin, tokens
 
 
 class Client(BlockingCore):
@@ -10,6 +10,8 @@ class Client(BlockingCore):
     # Files
 
     # Tokens
+    count_tokens = blocking(tokens.count_tokens)
+    count_tokens_batch = blocking(tokens.count_tokens_batch)
 
     # Sessions
 

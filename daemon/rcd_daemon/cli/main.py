@@ -15,6 +15,7 @@ COMMANDS = {
     "serve": ("serve", "run the daemon"),
     "status": ("status", "show what the daemon holds; exit 3 if none runs"),
     "stop": ("stop", "stop the daemon"),
+    "tokens": ("tokens", "count the tokens in files or standard input"),
     "clear": ("clear", "drop the cached file results"),
 }
 

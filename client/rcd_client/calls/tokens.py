@@ -1,0 +1,113 @@
+"""Counting tokens. A count depends on the text alone, so what is remembered needs no fence."""
+
+from bisect import bisect_left
+from collections.abc import Iterable
+
+from rcd_client.calls.token_memory import LONG_TEXT, LongTexts, ShortTexts, Tokenizer
+from rcd_client.core import Core
+from rcd_client.steps import Request, Steps
+from rcd_protocol.errors import BadRequest
+from rcd_protocol.methods.tokens import DEFAULT_ENCODING
+
+# Characters in one request. The daemon decodes a request on its event loop, so others wait for it.
+_REQUEST_SIZE = 1 << 18
+_REQUEST_TEXTS = 2048
+
+
+def count_tokens(
+    core: Core, text: str, encoding: str = DEFAULT_ENCODING, *, model: str | None = None
+) -> Steps[int] | int:
+    """The number of tokens that tiktoken's `encode_ordinary` gives for the whole text.
+
+    `model`, such as "gpt-4o", chooses the encoding by tiktoken's table.
+    """
+    if type(text) is not str:
+        text = _plain(text, "text")
+    tokenizer = _tokenizer(encoding, model)
+    if len(text) >= LONG_TEXT:
+        return _count_long(core, text, tokenizer)
+    count = core.state(ShortTexts).get(tokenizer, text)
+    if count is None:
+        return _count_short(core, text, tokenizer)
+    core.fence.count_hit("tokens")
+    return count
+
+
+def count_tokens_batch(
+    core: Core, texts: Iterable[str], encoding: str = DEFAULT_ENCODING, *, model: str | None = None
+) -> Steps[list[int]]:
+    """`count_tokens` of each text, in order, with one round trip for many short ones."""
+    if isinstance(texts, str) or not isinstance(texts, Iterable):
+        raise BadRequest(f"texts must be a list of strings, not one {type(texts).__name__}")
+    texts = [text if type(text) is str else _plain(text, "each text") for text in texts]
+    tokenizer, remembered = _tokenizer(encoding, model), core.state(ShortTexts)
+    counts: dict[str, int] = {}
+    requests: list[list[str]] = []
+    size = 0
+    for text in dict.fromkeys(texts):
+        if len(text) >= LONG_TEXT:
+            counts[text] = yield from _count_long(core, text, tokenizer)
+        elif (count := remembered.get(tokenizer, text)) is not None:
+            counts[text] = count
+            core.fence.count_hit("tokens")
+        elif requests and size < _REQUEST_SIZE and len(requests[-1]) < _REQUEST_TEXTS:
+            requests[-1].append(text)
+            size += len(text)
+        else:
+            requests.append([text])
+            size = len(text)
+    for unknown in requests:
+        answers = yield _request("count_tokens_batch", tokenizer, texts=unknown)
+        for text, count in zip(unknown, answers, strict=True):
+            counts[text] = count
+            remembered.add(tokenizer, text, count)
+    return [counts[text] for text in texts]
+
+
+def _count_short(core: Core, text: str, tokenizer: Tokenizer) -> Steps[int]:
+    count: int = yield _request("count_tokens", tokenizer, text=text)
+    core.state(ShortTexts).add(tokenizer, text, count)
+    return count
+
+
+def _count_long(core: Core, text: str, tokenizer: Tokenizer) -> Steps[int]:
+    """Send only what follows the longest opening that was counted before."""
+    remembered = core.state(LongTexts)
+    closest, shared = remembered.closest(tokenizer, text)
+    if shared == len(text) == closest.ends[-1]:
+        remembered.touch(closest)
+        core.fence.count_hit("tokens")
+        return closest.totals[-1]
+    # The old text's own end is no cut, nor is an end whose next character differs.
+    usable = max(1, bisect_left(closest.ends, shared))
+    ends, totals = closest.ends[:usable], closest.totals[:usable]
+    size = _REQUEST_SIZE
+    while ends[-1] < len(text):
+        start, counted = ends[-1], totals[-1]
+        part = text[start : start + size]
+        part_ends, part_totals = yield _request("count_tokens_running", tokenizer, text=part)
+        if start + size < len(text):
+            del part_ends[-1], part_totals[-1]  # where the part was broken off is no cut either
+        size = _REQUEST_SIZE if part_ends else size * 2
+        ends += [start + end for end in part_ends]
+        totals += [counted + total for total in part_totals]
+    remembered.add(tokenizer, text, ends, totals, closest, shared)
+    return totals[-1]
+
+
+def _request(method: str, tokenizer: Tokenizer, **args: object) -> Request:
+    args["encoding"], args["model"] = tokenizer
+    return Request(method, args)
+
+
+def _tokenizer(encoding: str, model: str | None) -> Tokenizer:
+    if type(encoding) is str and model is None:
+        return encoding, None
+    return _plain(encoding, "encoding"), None if model is None else _plain(model, "model")
+
+
+def _plain(value: object, name: str) -> str:
+    """The characters of a string, without what a subclass may have redefined."""
+    if not isinstance(value, str):
+        raise BadRequest(f"{name} must be a string, which this {type(value).__name__} is not")
+    return str.__str__(value)
