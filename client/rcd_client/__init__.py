@@ -2,7 +2,11 @@
 
 from typing import TYPE_CHECKING, Any
 
+from rcd_client.calls.files import Problem, Skill, SkillListing
+from rcd_client.calls.prompts import SystemPrompt
+from rcd_client.calls.templates import Companion
 from rcd_client.client import Client
+from rcd_client.layers import Layer
 from rcd_protocol import __version__
 from rcd_protocol.errors import (
     BadFile,
@@ -22,12 +26,18 @@ __all__ = [
     "BadFile",
     "BadRequest",
     "Client",
+    "Companion",
     "ForeignView",
     "InternalError",
+    "Layer",
     "LimitExceeded",
     "NotFound",
+    "Problem",
     "RcdError",
+    "Skill",
+    "SkillListing",
     "StorageError",
+    "SystemPrompt",
     "TemplateError",
     "Unavailable",
     "__version__",

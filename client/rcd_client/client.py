@@ -1,13 +1,25 @@
 """The blocking client's methods."""
 
 from rcd_client.blocking import BlockingCore, blocking
-from rcd_client.calls import admin, tokens
+from rcd_client.calls import admin, files, memos, prompts, templates, tokens
 
 
 class Client(BlockingCore):
     """Calls rcd. Connects on first use, and is safe across threads and forks."""
 
     # Files
+    render = blocking(templates.render)
+    parse = blocking(templates.parse)
+    get_settings = blocking(files.get_settings)
+    get_presets = blocking(files.get_presets)
+    secret_keys = blocking(files.secret_keys)
+    list_skills = blocking(files.list_skills)
+    skills_prompt = blocking(prompts.skills_prompt)
+    tools_prompt = blocking(prompts.tools_prompt)
+    mcp_prompt = blocking(prompts.mcp_prompt)
+    system_prompt = blocking(prompts.system_prompt)
+    memo = blocking(memos.memo)
+    watch = blocking(memos.watch)
 
     # Tokens
     count_tokens = blocking(tokens.count_tokens)

@@ -10,7 +10,6 @@ import os
 import select
 import struct
 from _thread import RLock
-from collections.abc import Hashable
 from contextvars import ContextVar
 from typing import Any
 
@@ -23,18 +22,22 @@ _poll = ctypes.PyDLL(None).poll
 _POLL_FDS = struct.Struct("ihh" * 3)
 _REVENTS = slice(2, None, 3)
 
+Key = tuple[object, ...]  # a call and its arguments
 Ticket = tuple[int, int]  # the daemon's instance, and its entry's id; id 0 is never valid
 
-# Inside a memoised function: the entries that its rcd calls have used so far.
-dependencies: ContextVar[set[Ticket] | None] = ContextVar("rcd_dependencies", default=None)
+# Inside a memoised function: the results that its rcd calls have used so far.
+dependencies: ContextVar["set[Copy] | None"] = ContextVar("rcd_dependencies", default=None)
 
 
 class Copy:
     """A result as the daemon leased it."""
 
-    __slots__ = ("area", "cwd", "error", "key", "mark", "ticket", "trusted", "used", "value")
+    __slots__ = (
+        *("area", "cwd", "error", "key", "mark"),
+        *("size", "ticket", "trusted", "used", "value"),
+    )
 
-    def __init__(self, key: Hashable, ticket: Ticket, cwd: str | None) -> None:
+    def __init__(self, key: Key, ticket: Ticket, cwd: str | None) -> None:
         self.key = key
         self.ticket = ticket
         self.cwd = cwd  # if the call had a relative path
@@ -44,15 +47,23 @@ class Copy:
         self.used = False
         self.mark = ticket[1] % USE_MARKS
         self.area = 0
+        self.size = 0
 
     def take_use_mark(self) -> bool:
         used, self.used = self.used, False
         return used
 
 
+def is_working_directory(directory: str) -> bool:
+    try:
+        return os.getcwd() == directory
+    except FileNotFoundError:
+        return False
+
+
 class Fence:
     def __init__(self, max_bytes: int) -> None:
-        self.copies: dict[Hashable, Copy] = {}
+        self.copies: dict[Key, Copy] = {}
         self.instance = 0  # of the daemon; 0 while detached
         self.epoch = 0  # moves when all copies are dropped, which voids replies on their way too
         self._lock = RLock()  # re-entrant, for calls made by signal handlers
@@ -110,45 +121,37 @@ class Fence:
                 self._catch_up(_poll(self._poll_fds, 3, 0))
             return bool(self.instance)
 
-    def get(self, key: Hashable, errors_too: bool = False) -> Copy | None:
-        """The copy under this key, if it is certainly fresh. This is the whole of a warm call."""
-        copy = self.copies.get(key)
-        if copy is None or (copy.error and not errors_too):
-            return None
-        if copy.cwd and copy.cwd != os.getcwd():
-            return None
+    def vouches_for(self, copy: Copy) -> bool:
+        """Whether a copy is certainly fresh. This is the whole of a warm call."""
+        if copy.cwd and not is_working_directory(copy.cwd):
+            return False
         # Polling consumes the mount signal, so no other thread may poll until it is acted on.
         with self._lock:
             if not copy.trusted:
-                return None
+                return False
             try:
                 ready = _poll(self._poll_fds, 3, 0)
                 if ready or self._words[STATE] != self._seen:  # noqa: SIM102
                     if not (self._catch_up(ready) and copy.trusted):
-                        return None
+                        return False
             except BaseException:  # an interrupt, perhaps between the signal and its handling
                 self._drop_all()
                 raise
             self._tally[copy.area] += 1
             self._use_marks[copy.mark] = copy.used = True
         if (recorded := dependencies.get()) is not None:
-            recorded.add(copy.ticket)
-        return copy
+            recorded.add(copy)
+        return True
 
     def count_hit(self, area: str) -> None:
         """Count a hit that needed no fence, for `rcd status`."""
         self._tally[self._columns.get(area, -1)] += 1
 
-    def keep(
-        self, copy: Copy, area: str, size: int, generation: int, fenced: bool, epoch: int
-    ) -> None:
+    def keep(self, copy: Copy, area: str, generation: int, fenced: bool, epoch: int) -> None:
         """Store a copy that was valid at `generation`, and was asked for during `epoch`."""
         instance, entry_id = copy.ticket
         with self._lock:
             if old := self.copies.get(copy.key):
-                if old is copy:
-                    copy.used = True
-                    return
                 self._drop(old)
             if not entry_id or instance != self.instance or epoch != self.epoch:
                 return
@@ -156,7 +159,7 @@ class Fence:
             self._seen = min(self._seen, generation << 1)
             copy.area, copy.trusted = self._columns.get(area, -1), fenced
             self._by_entry.setdefault(entry_id, set()).add(copy)
-            self._retention.add(copy, size)
+            self._retention.add(copy, copy.size)
             self.copies[copy.key] = copy
             for victim in self._retention.victims():
                 self._drop(victim)

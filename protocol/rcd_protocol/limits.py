@@ -17,4 +17,5 @@ INCLUDES = 10_000  # distinct files in one render
 SEARCH_DIRECTORIES = 1024
 CONDITIONS = 10_000  # in one file
 CONDITION_CHARACTERS = 4096
-CONDITION_RESULT = 1_000_000  # characters or bits that a step of a condition may produce
+CONDITION_BITS = 100_000  # of a number that a condition computes
+PLACEHOLDERS = 100_000  # in one render

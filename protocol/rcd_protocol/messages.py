@@ -6,7 +6,7 @@ from typing import Any
 import msgpack
 
 from rcd_protocol import limits
-from rcd_protocol.errors import BadRequest, LimitExceeded
+from rcd_protocol.errors import BadRequest, LimitExceeded, RcdError
 
 REQUEST, RESPONSE, NOTIFICATION = 0, 1, 2
 
@@ -59,6 +59,8 @@ _UNPACKING: dict[str, Any] = {
 def unpack(data: bytes, **options: Any) -> Any:
     try:
         return msgpack.unpackb(data, **_UNPACKING, **options)
+    except RcdError:  # from a hook
+        raise
     except (TypeError, ValueError) as error:
         raise _undecodable(error) from None
 

@@ -99,21 +99,21 @@ class Cache:
             return self._work_in_turn(area, key, job, reply)
         return self._start(area, key, job, reply)
 
-    def lease(self, entry: Entry | None, held: list[int] | None = None) -> Packed:
+    def lease(self, entry: Entry, held: list[int] | None = None) -> Packed:
         """An entry as a client may copy it. From here on its end is published.
 
         The value is left out if the client says that it holds this very entry.
         """
         with self.store.lock:
-            if entry and entry.alive:
+            if entry.alive:
                 entry.leased = True
                 self.store.leased[entry.id] = entry
-            entry_id = entry.id if entry and entry.alive else 0
+            entry_id = entry.id if entry.alive else 0
             generation = self.publisher.generation
-        error = errors.to_wire(entry.error) if entry and entry.error else None
-        head = self.instance, entry_id, generation, bool(entry and not entry.checked), error
+        error = errors.to_wire(entry.error) if entry.error else None
+        head = self.instance, entry_id, generation, not entry.checked, entry.size, error
         known = entry_id and held == [self.instance, entry_id]
-        value = entry.packed if entry and entry.packed and not known else _NIL
+        value = _NIL if known or error else entry.packed
         return Packed(messages.pack_with_tail(head, value))
 
     def clear(self) -> int:

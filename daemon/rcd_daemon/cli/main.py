@@ -16,6 +16,9 @@ COMMANDS = {
     "status": ("status", "show what the daemon holds; exit 3 if none runs"),
     "stop": ("stop", "stop the daemon"),
     "tokens": ("tokens", "count the tokens in files or standard input"),
+    "render": ("render", "render a template, or a system prompt by its layers"),
+    "settings": ("settings", "show the settings in a directory"),
+    "skills": ("skills", "list the skills under some roots, and those that were skipped"),
     "clear": ("clear", "drop the cached file results"),
 }
 

@@ -7,6 +7,7 @@ import resource
 import signal
 import socket
 import sys
+import warnings
 from typing import Any
 
 import uvloop
@@ -30,6 +31,7 @@ def run(listener: socket.socket, services: Services) -> None:
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # memory holds settings and prompts
     sys.setswitchinterval(_SWITCH_SECONDS)
+    warnings.simplefilter("ignore")  # those about a template's conditions would quote it
     for method in METHODS.values():
         function_of(method)  # now, so that an upgrade on disk cannot mix two versions
     gc.freeze()

@@ -1,0 +1,71 @@
+"""A call's arguments, as a key for the local copy and in their form for the wire."""
+
+import marshal
+import os
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from rcd_protocol import values
+from rcd_protocol.errors import BadRequest
+from rcd_protocol.plan import Variables
+
+Path = str | os.PathLike[str]
+
+
+class Paths:
+    """Makes one call's paths absolute, and notes if that took the working directory."""
+
+    def __init__(self, base: Path | None = None) -> None:
+        self.cwd: str | None = None
+        self.base: str | None = None
+        self.base = None if base is None else self.one("base", base)
+
+    def one(self, argument: str, path: Path) -> str:
+        try:
+            text = os.fsdecode(path)
+        except TypeError:
+            raise BadRequest(f"{argument}: a {type(path).__name__} is not a path") from None
+        if text.startswith("/"):
+            return text
+        if not (self.base or self.cwd):
+            try:
+                self.cwd = os.getcwd()
+            except FileNotFoundError:
+                raise BadRequest(f"{text} is relative to a directory that is gone") from None
+        # Not abspath: it would fold `link/..`, which the kernel does not.
+        return os.path.join(self.base or self.cwd or "", text)
+
+    def many(self, argument: str, paths: Iterable[Path]) -> list[str]:
+        return [self.one(argument, path) for path in listed(argument, paths)]
+
+
+def listed(argument: str, items: Iterable[Any]) -> list[Any]:
+    if isinstance(items, str | bytes | os.PathLike) or not isinstance(items, Iterable):
+        raise BadRequest(f"{argument} must be a list, not one {type(items).__name__}")
+    return list(items)
+
+
+def as_key(argument: str, items: Iterable[Any]) -> tuple[Any, ...]:
+    """A list's items as they are now: it may be changed in place later."""
+    if type(items) is list or type(items) is tuple:
+        return tuple(items)
+    return tuple(listed(argument, items))
+
+
+def exact_key(data: object) -> bytes:
+    """Tells apart all that prints differently: 1, 1.0 and True, and the order of a dict."""
+    try:
+        # Version 2 writes no references, which would depend on what else shares an object.
+        return marshal.dumps(data, 2)  # type: ignore[arg-type]
+    except ValueError:
+        return b"\0" + values.pack_exact(data, values.describe_printed)
+
+
+def checked_variables(variables: Variables | None) -> Variables:
+    if variables is not None and not isinstance(variables, Mapping):
+        raise BadRequest(f"variables must be a mapping, not a {type(variables).__name__}")
+    return variables or {}
+
+
+def sent_variables(variables: Variables | None) -> bytes:
+    return values.pack_exact(dict(checked_variables(variables)), values.describe_printed)

@@ -1,0 +1,91 @@
+"""The daemon's half of `memo`: what a host's function depends on, and its value if it is shared.
+
+The client leases `watch` before it runs the function, and afterwards hands `memo_keep` the tickets
+of all the leases that it used. If each of those is still valid, so is the function's result.
+"""
+
+import os
+from collections.abc import Hashable, Sequence
+from contextlib import suppress
+from typing import Any
+
+from rcd_daemon.cache import graph, tree
+from rcd_daemon.cache.disk import Disk
+from rcd_daemon.cache.graph import Run
+from rcd_daemon.cache.store import Entry
+from rcd_daemon.server.services import Services
+from rcd_protocol import messages
+from rcd_protocol.errors import BadFile
+from rcd_protocol.messages import Packed
+
+_AREA = "memo"
+
+
+def watch(
+    disk: Disk,
+    files: Sequence[str] = (),
+    dirs: Sequence[str] = (),
+    trees: Sequence[str] = (),
+    exists: Sequence[str] = (),
+    pattern: str = "*",
+    exclude: Sequence[str] = (),
+    depth: int | None = None,
+) -> None:
+    # Each path is a part of its own, so that one change leaves the others' watches in place.
+    for path in exists:
+        disk.use(_presence, path)
+    for path in (*files, *dirs):
+        disk.use(_content, path)
+    for root in trees:
+        prefix = os.path.join(root, "")
+        for relative in tree.walk(disk, root, tree.Filter(pattern, tuple(exclude), depth))[0]:
+            disk.use(_content, prefix + relative)
+
+
+def _presence(disk: Disk, path: str) -> None:
+    with suppress(BadFile):  # the obstacle is recorded
+        disk.exists(path)
+
+
+def _content(disk: Disk, path: str) -> None:
+    disk.follow(path)
+
+
+def memo_find(services: Services, key: bytes | None = None, held: list[int] | None = None) -> Any:
+    """A lease on the entry that the client holds, or else on a shared one; or None."""
+    cache, store = services.cache, services.cache.store
+
+    def find(run: Run) -> Entry | None:
+        with store.lock:
+            own = store.leased.get(held[1]) if held and held[0] == cache.instance else None
+            for entry in (own, store.entries.get((_AREA, key))):
+                if entry and graph.verify(entry, run):
+                    entry.used = True
+                    entry.stats.hits += 1
+                    return entry
+        return None
+
+    cache.drain()
+    return cache.work(_AREA, object(), find, lambda entry: entry and cache.lease(entry, held))
+
+
+def memo_keep(
+    services: Services, tickets: list[list[int]], key: bytes | None = None, value: bytes = b""
+) -> Packed:
+    """A lease on a new entry that depends on these. It is void if one of them has ended."""
+    cache, store = services.cache, services.cache.store
+    cache.drain()
+    with store.lock:
+        own_key: Hashable = (_AREA, key) if key else object()
+        entry = Entry(store, own_key, Run(_AREA, store.lock, on_loop=True), is_part=False)
+        entry.packed = messages.pack(value)
+        entry.stats.misses += 1
+        for instance, entry_id in tickets:
+            used = store.leased.get(entry_id) if instance == cache.instance else None
+            if used is None:
+                graph.invalidate(entry)
+                break
+            graph.link(entry, used)
+        store.add(entry, len(key or b"") + len(value))
+        cache.watcher.sweep()
+    return cache.lease(entry, [cache.instance, entry.id])

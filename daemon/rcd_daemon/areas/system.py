@@ -1,0 +1,80 @@
+"""A whole system prompt, from layers that the other areas make."""
+
+from typing import Any
+
+from rcd_daemon import tokens
+from rcd_daemon.areas import mcp, secrets, skills, templates, tools
+from rcd_daemon.cache.disk import Disk
+from rcd_daemon.templates.filling import Companions, SentVariables
+from rcd_protocol import limits, messages, methods
+from rcd_protocol.errors import BadRequest, LimitExceeded
+from rcd_protocol.methods.declaration import MAP, STR, Method, one_of
+
+_SOURCES = one_of("render", "tools_prompt", "mcp_prompt", "secret_keys", "skills_prompt")
+_LAYER = Method(
+    "a layer of system_prompt",
+    "system",
+    {"name": STR},
+    {"heading": STR, "text": STR, "method": _SOURCES, "args": MAP, "line": STR},
+)
+
+
+def system_prompt(
+    disk: Disk,
+    layers: list[dict[str, Any]],
+    encoding: str = "cl100k_base",
+    count: bool = True,
+    scopes: dict[str, SentVariables] | None = None,
+) -> dict[str, Any]:
+    """With `scopes`, the result may instead name the companions that the client must run first."""
+    layers = [_LAYER.check(layer) for layer in layers]
+    if len({layer["name"] for layer in layers}) < len(layers):
+        raise BadRequest("system_prompt: two layers have the same name")
+    if count:
+        disk.leave_loop()  # a vocabulary may have to be loaded
+    sections: dict[str, str] = {}
+    wanted: dict[str, Any] = {}
+    size = 0
+    for layer in layers:
+        text, more_wanted = disk.use(_section, messages.pack(layer), messages.pack(scopes))
+        wanted |= more_wanted
+        if (size := size + len(text)) > limits.RENDERED_CHARACTERS:
+            raise LimitExceeded(f"system_prompt: over {limits.RENDERED_CHARACTERS:,} characters")
+        if text:
+            sections[layer["name"]] = text
+    if wanted:
+        return {"companions": wanted}
+    whole = "\n\n".join(sections.values())
+    return {
+        "text": whole,
+        "sections": sections,
+        "tokens": {name: tokens.count(text, encoding) for name, text in sections.items() if count},
+        "total_tokens": tokens.count(whole, encoding) if count else 0,
+    }
+
+
+def _section(disk: Disk, packed_layer: bytes, packed_scopes: bytes) -> tuple[str, dict[str, Any]]:
+    layer, scopes = messages.unpack(packed_layer), messages.unpack(packed_scopes)
+    companions = None if scopes is None else Companions(scopes)
+    body = _body(disk, layer, companions).strip("\n")
+    heading = layer["heading"] + "\n" if layer.get("heading") else ""
+    return heading + body if body.strip() else "", companions.wanted if companions else {}
+
+
+def _body(disk: Disk, layer: dict[str, Any], companions: Companions | None) -> str:
+    if ("text" in layer) == ("method" in layer):
+        raise BadRequest(f"system_prompt: the layer {layer['name']} needs either text or a method")
+    if "text" in layer:
+        return str(layer["text"])
+    args = methods.find(layer["method"]).check(layer.get("args", {}))
+    match layer["method"]:
+        case "render":
+            return templates.render(disk, **args, companions=companions)
+        case "tools_prompt":
+            return tools.tools_prompt(disk, **args, companions=companions)
+        case "mcp_prompt":
+            return mcp.mcp_prompt(disk, **args)
+        case "skills_prompt":
+            return skills.skills_prompt(disk, **args)
+    line = layer.get("line", "- {key}")
+    return "\n".join(line.replace("{key}", key) for key in secrets.secret_keys(disk, **args))

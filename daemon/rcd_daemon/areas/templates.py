@@ -1,0 +1,46 @@
+"""Prompt templates."""
+
+from typing import Any
+
+from rcd_daemon.cache.disk import Disk
+from rcd_daemon.templates.compiler import Template, compile_plan
+from rcd_daemon.templates.filling import Companions, SentVariables, fill, received
+
+
+def render(
+    disk: Disk,
+    name: str,
+    dirs: list[str],
+    variables: SentVariables = None,
+    base: str | None = None,
+    strict: bool = False,
+    companions: Companions | None = None,
+) -> str:
+    template = Template(name, tuple(dirs), base, parsing=False, companions=bool(companions))
+    text: str = fill(disk, template, received(variables), strict, companions)
+    return text
+
+
+def parse(
+    disk: Disk,
+    name: str,
+    dirs: list[str],
+    variables: SentVariables = None,
+    base: str | None = None,
+    strict: bool = False,
+) -> Any:
+    template = Template(name, tuple(dirs), base, parsing=True, companions=False)
+    return fill(disk, template, received(variables), strict)
+
+
+def plan(
+    disk: Disk,
+    name: str,
+    dirs: list[str],
+    base: str | None = None,
+    parsing: bool = False,
+    companions: bool = False,
+    inputs: list[list[Any]] | None = None,
+) -> dict[str, Any]:
+    template = Template(name, tuple(dirs), base, parsing, companions)
+    return compile_plan(disk, template, tuple(map(tuple, inputs or ())))

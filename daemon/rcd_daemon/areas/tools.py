@@ -1,0 +1,62 @@
+"""The prompt that describes an agent's tools, from a template each."""
+
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+
+from rcd_daemon.cache.disk import Disk
+from rcd_daemon.cache.observe import DIRECTORY
+from rcd_daemon.templates.compiler import Template
+from rcd_daemon.templates.filling import Companions, SentVariables, fill, received
+from rcd_protocol.errors import BadRequest
+
+
+def tools_prompt(
+    disk: Disk,
+    dirs: list[str],
+    pattern: str,
+    variables: SentVariables = None,
+    tool_variables: dict[str, SentVariables] | None = None,
+    requires: dict[str, str] | None = None,
+    allow: list[str] | None = None,
+    block: list[str] | None = None,
+    base: str | None = None,
+    strict: bool = False,
+    companions: Companions | None = None,
+) -> str:
+    if pattern.count("*") != 1 or "/" in pattern:
+        raise BadRequest(
+            "tools_prompt: the pattern must be a file name with one *, as in tool.*.md"
+        )
+    before, after = pattern.split("*")
+    shared, texts = received(variables), []
+    for file_name in disk.use(_file_names, tuple(dirs), before, after):
+        tool = file_name[len(before) : len(file_name) - len(after)]
+        if _matches(tool, block or ()) or (allow is not None and not _matches(tool, allow)):
+            continue
+        own = shared | received((tool_variables or {}).get(tool))
+        if requires and tool in requires and not own.get(requires[tool]):
+            continue
+        template = Template(
+            file_name, tuple(dirs), base, parsing=False, companions=bool(companions)
+        )
+        texts.append(fill(disk, template, own, strict, companions).strip("\n"))
+    return "\n\n".join(text for text in texts if text.strip())
+
+
+def _matches(tool: str, patterns: Iterable[str]) -> bool:
+    return any(tool == pattern or fnmatchcase(tool, pattern) for pattern in patterns)
+
+
+def _file_names(disk: Disk, dirs: tuple[str, ...], before: str, after: str) -> list[str]:
+    names = {
+        name
+        for directory in dirs
+        if disk.exists(directory)
+        for name, kind in disk.list(directory)
+        if kind != DIRECTORY
+        and name.startswith(before)
+        and name.endswith(after, len(before))
+        # As in a shell, * matches no leading dot: editors keep their locks and swap files so.
+        and (before or not name.startswith("."))
+    }
+    return sorted(names)

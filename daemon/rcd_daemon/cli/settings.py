@@ -1,0 +1,33 @@
+"""`rcd settings`."""
+
+import argparse
+import json
+import os
+
+from rcd_client import Client
+from rcd_daemon.cli.inputs import json_object
+from rcd_daemon.cli.output import add_json_flag, fail, print_json, print_table
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("directory", nargs="?", default=os.curdir, help="holds settings.json and .env (default: .)")
+    add("--defaults", metavar="FILE", help="a JSON object of defaults; - is stdin")
+    add(
+        "--env-prefix", metavar="PREFIX", help="take PREFIX + key from .env, for keys in --defaults"
+    )
+    add_json_flag(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    if not os.path.isdir(args.directory):
+        return fail(f"{args.directory} is not a directory")
+    with Client() as rcd:
+        defaults = json_object(args.defaults)
+        settings = rcd.get_settings(args.directory, defaults, env_prefix=args.env_prefix)
+    if args.json:
+        print_json(settings)
+    else:
+        rows = ((key, json.dumps(value, ensure_ascii=False)) for key, value in settings.items())
+        print_table(("key", "value"), rows)
+    return 0

@@ -1,0 +1,1 @@
+"""Readers of the file formats that users bring. Text in, data out."""

@@ -1,0 +1,63 @@
+"""Dotenv files. They hold secrets, so no error or result here quotes more than a key's name."""
+
+import io
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from dotenv.parser import parse_stream
+
+from rcd_protocol.errors import BadFile
+
+_NAME = re.compile(r"[^\W\d][\w.-]*")
+_OPEN_QUOTE = re.compile(r"""[^=\n]*=\s*(["'])(?:\\.|(?!\1)[^\\\n])*+(?:\\?\n|\Z)""")
+_PADDED_BASE64 = re.compile(r"[\w+/-]+=+")
+_ENDS_IN_BASE64 = re.compile(r"[\w+/-]{40}")
+
+
+class Entry(NamedTuple):
+    line: int
+    key: str | None  # None if the line does not parse
+    value: str | None
+    written: str
+
+
+def entries(text: str, path: str) -> Iterator[Entry]:
+    """All but comments and blank lines. `${NAME}` stays: the daemon's environment is not yours."""
+    in_pem_block = False
+    for key, value, (written, line), is_broken in parse_stream(io.StringIO(text)):
+        line += written[: len(written) - len(written.lstrip())].count("\n")
+        written = written.strip()
+        if in_pem_block:  # of a key that was pasted without quotes
+            in_pem_block = "-----END" not in written
+            continue
+        if is_broken and _OPEN_QUOTE.match(written):
+            raise BadFile(f"{path}, line {line}: a quote is not closed")
+        if key is not None or is_broken:
+            in_pem_block = bool(re.search(r"-----BEGIN [\w ]+-----\Z", written[-100:]))
+            yield Entry(line, key, value, written)
+    if in_pem_block:
+        raise BadFile(f"{path}: a -----BEGIN line has no -----END line")
+
+
+def key_names(text: str, path: str) -> Iterator[str]:
+    """The names that are given a value, without what only looks like one."""
+    previous: Entry | None = None
+    for entry in entries(text, path):
+        is_pair = entry.key is not None and entry.value is not None
+        if is_pair and _NAME.fullmatch(entry.key or "") and not _is_value_tail(entry, previous):
+            yield entry.key or ""
+        previous = entry
+
+
+def _is_value_tail(entry: Entry, previous: Entry | None) -> bool:
+    """The last line of an unquoted base64 value, such as `c2VjcmV0IQ==`, parses as a pair."""
+    name = entry.key or ""
+    if previous is None or not _PADDED_BASE64.fullmatch(entry.written):
+        return False
+    if entry.value or not (name.isupper() or name.islower()):
+        return True
+    if previous.line != entry.line - 1 or "_" in name:
+        return False
+    follows_base64 = bool(_ENDS_IN_BASE64.fullmatch(previous.written[-40:]))
+    return previous.value is None or (follows_base64 and len(entry.written) % 4 == 0)

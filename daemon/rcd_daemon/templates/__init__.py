@@ -1,0 +1,1 @@
+"""The template language: from files to a plan, and from a plan to text."""

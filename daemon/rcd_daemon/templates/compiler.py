@@ -1,0 +1,255 @@
+"""From a template's files to its plan.
+
+Each file goes through the language's three passes: conditions, placeholders, includes. Values are
+not here to be put in, so the second pass only marks each placeholder, with a surrogate after its
+braces. No file can hold one, and it tells which companion's variables are in scope.
+"""
+
+import hashlib
+import os
+import re
+from typing import Any, NamedTuple
+
+from rcd_daemon.cache.disk import Disk
+from rcd_daemon.templates import syntax
+from rcd_daemon.templates.conditions import Evaluator, analyse
+from rcd_protocol import limits, messages
+from rcd_protocol.errors import BadRequest, LimitExceeded, NotFound, TemplateError
+from rcd_protocol.plan import NO_SCOPE, TEXT, Observation
+
+_LOOP_CONDITIONS = 100  # more would hold up the event loop
+_FIRST_MARK, _MARKS = 0xD800, 0x800
+_PLACEHOLDER = re.compile(r"""{{(?!\s*+include(?:\s++original\s*+}}|\s*+['"]))(?=[^{}]*+}})""")
+_SLOT = re.compile("{{([\ud800-\udfff])([^{}]*+)}}")
+_MEANT_AS_PLACEHOLDER = re.compile(r"\s*+[\w.-]++\s*+")
+
+Dirs = tuple[str, ...]
+Read = tuple[str, str, str]
+
+
+class Template(NamedTuple):
+    """Which template a call asks for."""
+
+    name: str
+    dirs: Dirs
+    base: str | None
+    parsing: bool  # by the rules of `parse`
+    companions: bool  # whether the client runs them
+
+
+def compile_plan(
+    disk: Disk, template: Template, inputs: tuple[tuple[Any, ...], ...]
+) -> dict[str, Any]:
+    """The wire form of a `Plan`. `inputs` answers an earlier plan's `reads`."""
+    if len(template.dirs) > limits.SEARCH_DIRECTORIES:
+        raise LimitExceeded(f"more than {limits.SEARCH_DIRECTORIES} search directories")
+    if not template.name or "\0" in template.name:
+        raise BadRequest(f"{template.name!r:.80} is not a possible name of a template")
+    return _Compiler(disk, template, inputs).plan()
+
+
+def _find(disk: Disk, name: str, dirs: Dirs) -> str | None:
+    return next((path for d in dirs if disk.exists(path := os.path.join(d, name))), None)
+
+
+def _source(disk: Disk, path: str) -> str:
+    return disk.read_text(path)
+
+
+class _Compiler:
+    def __init__(self, disk: Disk, template: Template, inputs: tuple[tuple[Any, ...], ...]) -> None:
+        self._disk = disk
+        self._template = template
+        self._observed: dict[Read, Observation] = {item[:3]: item[3] for item in inputs}
+        self._wanted: dict[Read, None] = {}
+        self._scopes = [NO_SCOPE]
+        self._companions: dict[str, tuple[str, str, Dirs]] = {}
+        self._flaws: list[str] = []
+        self._chain: list[tuple[str, Dirs]] = []
+        self._done: dict[tuple[str, Dirs], str] = {}
+        self._characters = 0
+
+    def plan(self) -> dict[str, Any]:
+        name, dirs, _, parsing, _ = self._template
+        if not parsing:
+            name, dirs = self._split_folder(name, dirs)
+        path = self._disk.use(_find, name, dirs)
+        if path is None:
+            places = ", ".join(dirs) or "none were given"
+            raise NotFound(f"{self._template.name}: not in any search directory ({places})")
+        text, is_json = self._parse(path, dirs) if parsing else (self._render(path, dirs), False)
+        parts, slots = self._slots("" if self._wanted else text)
+        if not is_json and (unfound := next(syntax.includes("".join(parts)), None)):
+            self._flaws.append(f"the include {unfound[1]!r} is in no search directory")
+        return {
+            "path": path,
+            "parts": parts,
+            "slots": slots,
+            "reads": [*self._observed, *self._wanted] if self._wanted else [],
+            "companions": self._companions,
+            "flaws": self._flaws[:1],
+            "is_json": is_json,
+        }
+
+    def _parse(self, path: str, dirs: Dirs) -> tuple[str, bool]:
+        source = self._disk.use(_source, path)
+        scope = self._scope(path, dirs, beside=os.path.dirname(path))
+        text = self._mark(syntax.remove_fences(source), scope)
+        if syntax.is_one_json_fence(source):
+            return text, True
+        return self._expand_includes(text, path, dirs), False
+
+    def _render(self, path: str, dirs: Dirs) -> str:
+        place = path, dirs
+        if place not in self._done:
+            self._enter(place)
+            source = self._disk.use(_source, path)
+            scope = self._scope(os.path.basename(path), dirs, beside=self._template.base)
+            text = self._mark(self._apply_conditions(source, path, scope), scope)
+            text = self._expand_original(text, path, dirs)
+            self._done[place] = self._expand_includes(text, path, dirs)
+            self._chain.pop()
+        return self._done[place]
+
+    def _enter(self, place: tuple[str, Dirs]) -> None:
+        # One file may come up again with other directories, and then need not be a cycle.
+        if place in self._chain or len(self._chain) >= limits.NESTING:
+            paths = [path for path, _ in (*self._chain, place)]
+            for index, path in enumerate(paths):
+                if path in paths[:index]:
+                    raise TemplateError("include cycle: " + " -> ".join(paths[: index + 1]))
+            raise LimitExceeded(f"{paths[0]}: includes nested more than {limits.NESTING} deep")
+        if len(self._done) >= limits.INCLUDES:
+            raise LimitExceeded(f"{self._chain[0][0]}: more than {limits.INCLUDES:,} includes")
+        self._chain.append(place)
+
+    def _apply_conditions(self, text: str, path: str, scope: str) -> str:
+        try:
+            expressions = syntax.conditions(text)
+            if not expressions:
+                return text
+            if len(expressions) > _LOOP_CONDITIONS:
+                self._disk.leave_loop()
+            conditions = list(map(analyse, expressions))
+            reads = [(name, scope, how) for each in conditions for name, how in each.reads.items()]
+            if not self._knows(reads):
+                return ""
+            if any(condition.is_random for condition in conditions):
+                self._disk.do_not_cache()
+            evaluator = Evaluator(lambda name, how: self._observed[name, scope, how])
+            text = syntax.apply_conditions(text, evaluator.holds)
+            left = syntax.conditions(text)
+        except (LimitExceeded, TemplateError) as error:
+            raise type(error)(f"{path}: {error}") from None
+        self._flaws += (
+            f"the condition {each!r} cannot be evaluated, or has no endif" for each in left
+        )
+        return text
+
+    def _expand_original(self, text: str, path: str, dirs: Dirs) -> str:
+        pieces = syntax.ORIGINAL.split(text)
+        if len(pieces) == 1:
+            return text
+        folder, name = os.path.split(path)
+        lower = dirs[list(map(os.path.normpath, dirs)).index(os.path.normpath(folder)) + 1 :]
+        original = self._disk.use(_find, name, lower)
+        inner = self._render(original, lower) if original else ""
+        self._account(path, len(text) + len(inner) * (len(pieces) - 1))
+        return inner.join(pieces)
+
+    def _expand_includes(self, text: str, path: str, dirs: Dirs) -> str:
+        pieces: list[str] = []
+        position, size = 0, len(text)
+        for (start, end), name in syntax.includes(text):
+            self._disk.leave_loop_if_slow()
+            included = self._include(name, path, dirs)
+            if included is not None:  # else the directive stays as text
+                pieces += text[position:start], included
+                position, size = end, size + len(included)
+                if size > limits.RENDERED_CHARACTERS:
+                    break
+        self._account(path, size)
+        return "".join(pieces) + text[position:]
+
+    def _include(self, written: str, path: str, dirs: Dirs) -> str | None:
+        name = self._fill_name(written, path)
+        if name is None or os.path.isabs(name) or "\0" in name:
+            return None
+        name, dirs = self._split_folder(name, dirs)
+        found = self._disk.use(_find, name, dirs)
+        return self._render(found, dirs) if found else None
+
+    def _fill_name(self, written: str, path: str) -> str | None:
+        def read_of(slot: re.Match[str]) -> Read:
+            return slot[2], self._scopes[ord(slot[1]) - _FIRST_MARK], TEXT
+
+        def fill(slot: re.Match[str]) -> str:
+            value = self._observed[read_of(slot)]
+            return "{{" + slot[2] + "}}" if value is None else str(value)
+
+        if not self._knows([read_of(slot) for slot in _SLOT.finditer(written)]):
+            return None
+        name = _SLOT.sub(fill, written)
+        steps, written_steps = name.split("/"), _SLOT.sub("x", written).split("/")
+        if len(steps) != len(written_steps) or steps.count("..") != written_steps.count(".."):
+            shown = _SLOT.sub(r"{{\2}}", written)
+            raise TemplateError(
+                f"{path}: a value would lead the include {shown!r} to another folder"
+            )
+        return name
+
+    def _split_folder(self, name: str, dirs: Dirs) -> tuple[str, Dirs]:
+        """A folder in a name goes to the front of the directories, for nested includes too."""
+        folder, name = os.path.split(name)
+        if not folder:
+            return name, dirs
+        if self._template.base or os.path.isabs(folder):
+            roots: Dirs = (self._template.base or "/",)
+        else:
+            roots = tuple(root for root in self._template.dirs if root in dirs)
+        return name, (*(os.path.join(root, folder) for root in roots), *dirs)
+
+    def _scope(self, name: str, dirs: Dirs, beside: str | None) -> str:
+        """The scope of a file's variables: that of its companion, if it has one."""
+        if not (self._template.companions and name.endswith(".md")):
+            return NO_SCOPE
+        script = os.path.basename(name).removesuffix(".md") + ".py"
+        path = self._disk.use(_find, script, (beside, *dirs) if beside else dirs)
+        if path is None:
+            return NO_SCOPE
+        self._disk.follow(path)  # for a memoised function that renders this template
+        scope = hashlib.blake2b(messages.pack((path, name, dirs)), digest_size=12).hexdigest()
+        if scope not in self._companions:
+            if len(self._scopes) == _MARKS:
+                raise LimitExceeded(f"{path}: more than {_MARKS - 1:,} companions in one render")
+            self._companions[scope] = path, name, dirs
+            self._scopes.append(scope)
+        return scope
+
+    def _mark(self, text: str, scope: str) -> str:
+        return _PLACEHOLDER.sub("{{" + chr(_FIRST_MARK + self._scopes.index(scope)), text)
+
+    def _knows(self, reads: list[Read]) -> bool:
+        unknown = [read for read in reads if read not in self._observed]
+        self._wanted |= dict.fromkeys(unknown)
+        return not unknown
+
+    def _account(self, path: str, characters: int) -> None:
+        """Bound one file's text, and all that is built on the way to the whole."""
+        self._characters += characters
+        most = limits.RENDERED_CHARACTERS
+        if characters > most or self._characters > 8 * most:
+            raise LimitExceeded(f"{path}: renders to more than {most:,} characters")
+        if characters > limits.MEBIBYTE:
+            self._disk.leave_loop()
+
+    def _slots(self, text: str) -> tuple[list[str], list[tuple[int, str, str, bool]]]:
+        pieces = _SLOT.split(text, limits.PLACEHOLDERS + 1)
+        if len(pieces) > 3 * limits.PLACEHOLDERS + 1:
+            raise LimitExceeded(f"{self._template.name}: over {limits.PLACEHOLDERS:,} placeholders")
+        parts, slots = [pieces[0]], []
+        for mark, name, after in zip(pieces[1::3], pieces[2::3], pieces[3::3], strict=True):
+            scope = self._scopes[ord(mark) - _FIRST_MARK]
+            slots.append((len(parts), name, scope, bool(_MEANT_AS_PLACEHOLDER.fullmatch(name))))
+            parts += "{{" + name + "}}", after
+        return parts, slots
