@@ -20,6 +20,8 @@ COMMANDS = {
     "settings": ("settings", "show the settings in a directory"),
     "skills": ("skills", "list the skills under some roots, and those that were skipped"),
     "clear": ("clear", "drop the cached file results"),
+    "install": ("install", "set up the systemd service or an adapter"),
+    "uninstall": ("install", "take away what `rcd install` set up"),
 }
 
 

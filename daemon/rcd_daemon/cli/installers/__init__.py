@@ -1,0 +1,1 @@
+"""What `rcd install` can set up, a module a target."""
