@@ -15,7 +15,11 @@ from collections.abc import Iterator
 
 from rcd_protocol.errors import LimitExceeded
 
-MIN_CHUNK = 2048
+_MIN_CHUNK = 2048
+_USUAL_CHUNK = 3072
+_LAST_CHUNK = 64
+# A text of up to this many characters is one chunk.
+UNCUT = 1200
 # A tokenizer takes an uncut run whole, with many bytes of working memory for each character.
 MAX_RUN = 2_000_000
 
@@ -45,10 +49,16 @@ _ANCHOR_WINDOW = 3072
 def chunk_ends(text: str) -> Iterator[int]:
     """The offset at which each chunk ends. All are cuts but the last, which is `len(text)`."""
     end = 0
-    while len(text) - end > MIN_CHUNK:
-        end = next_cut(text, _next_anchor(text, end + MIN_CHUNK))
+    while len(text) - end > _USUAL_CHUNK:
+        cut = next_cut(text, _next_anchor(text, end + _MIN_CHUNK))
+        if cut == len(text):
+            break
+        end = cut
         yield end
-    if end < len(text):
+    # Most texts grow at the end, and what stands before this cut need not be counted again then.
+    if len(text) - end > UNCUT and (cut := next_cut(text, len(text) - _LAST_CHUNK)) < len(text):
+        yield cut
+    if text:
         yield len(text)
 
 

@@ -4,7 +4,7 @@ import hashlib
 import threading
 from collections import OrderedDict
 
-from rcd_daemon.tokens.chunks import MIN_CHUNK, chunk_ends
+from rcd_daemon.tokens.chunks import UNCUT, chunk_ends
 from rcd_daemon.tokens.encodings import VOCABULARY_OF
 from rcd_daemon.tokens.tokenizer import Tokenizer
 
@@ -39,7 +39,7 @@ class Counter:
         }
 
     def count(self, text: str, vocabulary: str, may_load: bool = True) -> int:
-        if len(text) <= MIN_CHUNK:
+        if len(text) <= UNCUT:
             return self._count_chunk(text, vocabulary, may_load)
         return self.running_totals(text, vocabulary, may_load)[1][-1]
 

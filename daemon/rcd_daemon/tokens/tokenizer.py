@@ -16,6 +16,9 @@ _DISPUTED = re.compile(
     "\U0002b73a-\U0002b73f\U0002cea2-\U0002cead\U000323b0-\U00033479]"
 )
 _ASCII = bytes(range(128))
+# In UTF-8, each disputed character begins with one of these.
+_DISPUTED_FIRST_BYTES = b"\xca\xe0\xe1\xea\xf0"
+_WIDE_BATCH = 32
 
 
 class NotLoaded(Exception):
@@ -49,12 +52,24 @@ class Tokenizer:
 
 
 def _is_disputed(text: str, data: bytes) -> bool:
-    # Deleting the ASCII first is several times faster than searching through it.
-    return not text.isascii() and bool(_DISPUTED.search(data.translate(None, _ASCII).decode()))
+    # The search costs about as much as the count, so it is spared whatever can be ruled out.
+    if text.isascii() or not any(map(data.__contains__, _DISPUTED_FIRST_BYTES)):
+        return False
+    return bool(_DISPUTED.search(data.translate(None, _ASCII).decode()))
 
 
 def _load_toktok(vocabulary: str) -> Callable[[str], int]:
-    count: Callable[[str], int] = built_in_tokenizer(vocabulary).count
+    tokenizer, this_thread = built_in_tokenizer(vocabulary), threading.local()
+
+    def count(text: str) -> int:
+        if not hasattr(this_thread, "has_table"):
+            # toktok gives the first two threads that count a 16 MB table of common words each, and
+            # later ones none. The workers of a wide batch get 1 MB, which measures as fast, and
+            # leave their tables for the next thread to take.
+            tokenizer.count_batch(["a"] * _WIDE_BATCH, _WIDE_BATCH, False)
+            this_thread.has_table = True
+        return tokenizer.count(text)  # type: ignore[no-any-return]
+
     return count
 
 
