@@ -9,8 +9,8 @@ from rcd_client.steps import Request, Steps
 from rcd_protocol.errors import BadRequest
 from rcd_protocol.methods.tokens import DEFAULT_ENCODING
 
-# Characters in one request. The daemon decodes a request on its event loop, so others wait for it.
-_REQUEST_SIZE = 1 << 18
+# Characters in one request. Other clients' calls get their turn between two of them.
+_REQUEST_SIZE = 1 << 16
 _REQUEST_TEXTS = 2048
 
 
@@ -87,7 +87,9 @@ def _count_long(core: Core, text: str, tokenizer: Tokenizer) -> Steps[int]:
         part = text[start : start + size]
         part_ends, part_totals = yield _request("count_tokens_running", tokenizer, text=part)
         if start + size < len(text):
-            del part_ends[-1], part_totals[-1]  # where the part was broken off is no cut either
+            # Where the part was broken off is no cut either. The end before it is there only
+            # because of that break, and going on from it would miss the daemon's memo.
+            del part_ends[-2:], part_totals[-2:]
         size = _REQUEST_SIZE if part_ends else size * 2
         ends += [start + end for end in part_ends]
         totals += [counted + total for total in part_totals]
