@@ -47,7 +47,7 @@ def test_a_growing_text_sends_only_what_is_new(rcd, sent):
     for turn in range(25):
         text += texts.prose(2000, turn) + "😀" * (turn == 12)
         assert rcd.count_tokens(text) == true_count(text)
-    assert max(sent[1:]) < 2100
+    assert max(sent[-24:]) < 2100
 
 
 @pytest.mark.parametrize("opening", [0, 30_000])
