@@ -24,7 +24,9 @@ class Paths:
         try:
             text = os.fsdecode(path)
         except TypeError:
-            raise BadRequest(f"{argument}: a {type(path).__name__} is not a path") from None
+            raise BadRequest(
+                f"{argument}: a value of type {type(path).__name__} is not a path"
+            ) from None
         if text.startswith("/"):
             return text
         if not (self.base or self.cwd):

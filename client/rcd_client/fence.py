@@ -73,14 +73,14 @@ class Fence:
         self._channel: Channel | None = None
         self._descriptors: list[int] = []
         self._columns: dict[str, int] = {}
-        self._tally = memoryview(bytearray(8 * TALLY_COLUMNS)).cast("Q")
+        self._unmap()
 
     def attach(self, channel: Channel, hello: dict[str, Any], descriptors: list[int]) -> None:
         """Take over a greeted connection and its descriptors: the page, then inotify's."""
         with self._lock:
             self._channel, self._descriptors = channel, descriptors
             try:
-                self._page = Page(descriptors[0])
+                self._page = page = Page(descriptors[0])
                 queue = descriptors[1] if hello["inotify"] else -1
                 mounts = os.open("/proc/self/mountinfo", os.O_RDONLY)
             except (IndexError, OSError) as error:
@@ -94,8 +94,8 @@ class Fence:
                     *(mounts, select.POLLPRI, 0),
                 )
             )
-            self._words, self._use_marks = self._page.words, self._page.use_marks
-            self._tally = self._page.tally(hello["row"])
+            self._words, self._use_marks = page.words, page.use_marks
+            self._tally = page.tally(hello["row"])
             self._columns = {area: column for column, area in enumerate(hello["areas"])}
             self._seen = self._words[STATE] & ~BUSY
             self.instance = hello["instance"]
@@ -104,6 +104,7 @@ class Fence:
         with self._lock:
             self.instance = 0
             self._drop_all()
+            self._unmap()
             if self._channel:
                 self._channel.close()
                 self._channel = None
@@ -112,7 +113,6 @@ class Fence:
 
     def after_fork(self) -> None:
         self._lock = RLock()
-        self._tally = memoryview(bytearray(8 * TALLY_COLUMNS)).cast("Q")
         self.detach()
 
     def is_attached(self) -> bool:
@@ -164,6 +164,11 @@ class Fence:
             for victim in self._retention.victims():
                 self._drop(victim)
 
+    def _unmap(self) -> None:
+        self._page: Page | None = None
+        self._words = self._use_marks = memoryview(b"")
+        self._tally = memoryview(bytearray(8 * TALLY_COLUMNS)).cast("Q")
+
     def _catch_up(self, ready: int) -> bool:
         """Act on a poll, and drop what the log names. True if the copies that remain are fresh."""
         if ready > 0:
@@ -172,7 +177,7 @@ class Fence:
                 self.detach()
             elif mounts_changed:
                 self._drop_all()
-        if ready:
+        if ready or self._page is None:
             return False
         state = self._words[STATE]
         if state & BUSY:

@@ -35,20 +35,16 @@ def watch(
     for path in exists:
         disk.use(_presence, path)
     for path in (*files, *dirs):
-        disk.use(_content, path)
+        disk.use(Disk.follow, path)
     for root in trees:
         prefix = os.path.join(root, "")
         for relative in tree.walk(disk, root, tree.Filter(pattern, tuple(exclude), depth))[0]:
-            disk.use(_content, prefix + relative)
+            disk.use(Disk.follow, prefix + relative)
 
 
 def _presence(disk: Disk, path: str) -> None:
     with suppress(BadFile):  # the obstacle is recorded
         disk.exists(path)
-
-
-def _content(disk: Disk, path: str) -> None:
-    disk.follow(path)
 
 
 def memo_find(services: Services, key: bytes | None = None, held: list[int] | None = None) -> Any:
@@ -87,5 +83,5 @@ def memo_keep(
                 break
             graph.link(entry, used)
         store.add(entry, len(key or b"") + len(value))
-        cache.watcher.sweep()
+    cache.sweep()
     return cache.lease(entry, [cache.instance, entry.id])

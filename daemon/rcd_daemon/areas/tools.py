@@ -52,7 +52,7 @@ def _file_names(disk: Disk, dirs: tuple[str, ...], before: str, after: str) -> l
         name
         for directory in dirs
         if disk.exists(directory)
-        for name, kind in disk.list(directory)
+        for name, kind in disk.use(Disk.list, directory)
         if kind != DIRECTORY
         and name.startswith(before)
         and name.endswith(after, len(before))

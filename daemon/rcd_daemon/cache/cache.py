@@ -64,7 +64,14 @@ class Cache:
                     self.overflows += 1
                     self.paths.forget_all()
             self.publisher.set_busy(False)
-            self.watcher.sweep()
+        self.sweep()
+
+    def sweep(self) -> None:
+        """Release the watches that nothing needs any more."""
+        with self.store.lock:
+            any_removed = self.watcher.sweep()
+        if any_removed:
+            self.drain()  # each removal is itself an event, which would send clients here
 
     def call(
         self,
@@ -121,7 +128,7 @@ class Cache:
             entries = list(self.store.entries.values())
             graph.invalidate(*entries)
             self.paths.forget_all()  # results still being computed, too
-            self.watcher.sweep()
+        self.sweep()
         return sum(not entry.is_part for entry in entries)
 
     def _start(
@@ -136,14 +143,14 @@ class Cache:
             future.add_done_callback(lambda _: self._computing.pop(key, None))
             return self._finish(future, reply)
         finally:
-            self._sweep()
+            self.sweep()
         return reply(outcome)
 
     async def _finish(self, future: asyncio.Future[T], reply: Callable[[T], Any]) -> Any:
         try:
             return reply(await asyncio.shield(future))
         finally:
-            self._sweep()
+            self.sweep()
 
     async def _work_in_turn(
         self, area: str, key: Hashable, job: Callable[[Run], T], reply: Callable[[T], Any]
@@ -153,7 +160,3 @@ class Cache:
             await asyncio.wait([running])
         outcome = self._start(area, key, job, reply)
         return await outcome if asyncio.iscoroutine(outcome) else outcome
-
-    def _sweep(self) -> None:
-        with self.store.lock:
-            self.watcher.sweep()

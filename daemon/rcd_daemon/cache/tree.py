@@ -74,7 +74,7 @@ def _scan(disk: Disk, directory: str, wanted: Filter, level: int) -> Found:
     if level > limits.NESTING:
         raise LimitExceeded(f"{directory}: folders nested more than {limits.NESTING} deep")
     try:
-        children = disk.list(directory)
+        children = disk.use(Disk.list, directory)
     except (BadFile, NotFound) as error:
         return Found([], [], [("", cause(error, directory))], 0)
     problems: list[tuple[str, str]] = []

@@ -10,9 +10,11 @@ from dotenv.parser import parse_stream
 from rcd_protocol.errors import BadFile
 
 _NAME = re.compile(r"[^\W\d][\w.-]*")
-_OPEN_QUOTE = re.compile(r"""[^=\n]*=\s*(["'])(?:\\.|(?!\1)[^\\\n])*+(?:\\?\n|\Z)""")
+_OPEN_QUOTE = re.compile(
+    r"""(?:export\s+)?[^\s=]+\s*=\s*(["'])(?:\\.|(?!\1)[^\\\n])*+(?:\\?\n|\Z)"""
+)
 _PADDED_BASE64 = re.compile(r"[\w+/-]+=+")
-_ENDS_IN_BASE64 = re.compile(r"[\w+/-]{40}")
+_NOT_BASE64 = re.compile(r"[^\w+/-]")
 
 
 class Entry(NamedTuple):
@@ -52,12 +54,14 @@ def key_names(text: str, path: str) -> Iterator[str]:
 
 def _is_value_tail(entry: Entry, previous: Entry | None) -> bool:
     """The last line of an unquoted base64 value, such as `c2VjcmV0IQ==`, parses as a pair."""
-    name = entry.key or ""
     if previous is None or not _PADDED_BASE64.fullmatch(entry.written):
         return False
-    if entry.value or not (name.isupper() or name.islower()):
+    if entry.value:
         return True
-    if previous.line != entry.line - 1 or "_" in name:
+    # It may also be a key without a value. Leaving that out loses no secret, so doubt decides.
+    name, run_before = entry.key or "", len(_NOT_BASE64.split(previous.written[-40:])[-1])
+    if previous.line != entry.line - 1:
         return False
-    follows_base64 = bool(_ENDS_IN_BASE64.fullmatch(previous.written[-40:]))
-    return previous.value is None or (follows_base64 and len(entry.written) % 4 == 0)
+    if name.isupper() or name.islower():
+        return run_before == 40 and "_" not in name and len(entry.written) % 4 == 0
+    return run_before >= 8

@@ -52,10 +52,6 @@ def _find(disk: Disk, name: str, dirs: Dirs) -> str | None:
     return next((path for d in dirs if disk.exists(path := os.path.join(d, name))), None)
 
 
-def _source(disk: Disk, path: str) -> str:
-    return disk.read_text(path)
-
-
 class _Compiler:
     def __init__(self, disk: Disk, template: Template, inputs: tuple[tuple[Any, ...], ...]) -> None:
         self._disk = disk
@@ -92,7 +88,7 @@ class _Compiler:
         }
 
     def _parse(self, path: str, dirs: Dirs) -> tuple[str, bool]:
-        source = self._disk.use(_source, path)
+        source = self._disk.use(Disk.read_text, path)
         scope = self._scope(path, dirs, beside=os.path.dirname(path))
         text = self._mark(syntax.remove_fences(source), scope)
         if syntax.is_one_json_fence(source):
@@ -103,7 +99,7 @@ class _Compiler:
         place = path, dirs
         if place not in self._done:
             self._enter(place)
-            source = self._disk.use(_source, path)
+            source = self._disk.use(Disk.read_text, path)
             scope = self._scope(os.path.basename(path), dirs, beside=self._template.base)
             text = self._mark(self._apply_conditions(source, path, scope), scope)
             text = self._expand_original(text, path, dirs)

@@ -78,12 +78,14 @@ class Watcher(Generic[Subscriber]):
             if not subjects:
                 self._unwanted.add(wd)
 
-    def sweep(self) -> None:
-        """Remove the watches that nobody needs. Call it once their entries' end is published."""
+    def sweep(self) -> bool:
+        """Remove the watches that nobody needs, if any. Their entries' end must be published."""
+        any_removed = bool(self._unwanted)
         while self._unwanted:
             wd = self._unwanted.pop()
             del self._watches[wd]
             self._remove(wd)
+        return any_removed
 
     def read(self) -> set[Subscriber] | None:
         """Whom the queued events concern, or None if the queue overflowed and some are lost."""
