@@ -4,9 +4,11 @@ from typing import TYPE_CHECKING, Any
 
 from rcd_client.calls.files import Problem, Skill, SkillListing
 from rcd_client.calls.prompts import SystemPrompt
+from rcd_client.calls.sessions import CacheWarning, Frozen, Prepared
 from rcd_client.calls.templates import Companion
 from rcd_client.client import Client
 from rcd_client.layers import Layer
+from rcd_client.session import Session
 from rcd_protocol import __version__
 from rcd_protocol.errors import (
     BadFile,
@@ -25,15 +27,19 @@ __all__ = [
     "AsyncClient",
     "BadFile",
     "BadRequest",
+    "CacheWarning",
     "Client",
     "Companion",
     "ForeignView",
+    "Frozen",
     "InternalError",
     "Layer",
     "LimitExceeded",
     "NotFound",
+    "Prepared",
     "Problem",
     "RcdError",
+    "Session",
     "Skill",
     "SkillListing",
     "StorageError",

@@ -1,7 +1,8 @@
 """The asyncio client's methods."""
 
 from rcd_client.awaiting import AwaitingCore, awaited
-from rcd_client.calls import admin, files, memos, prompts, templates, tokens
+from rcd_client.calls import admin, files, memos, prompts, sessions, templates, tokens
+from rcd_client.session_async import session
 
 
 class AsyncClient(AwaitingCore):
@@ -26,6 +27,9 @@ class AsyncClient(AwaitingCore):
     count_tokens_batch = awaited(tokens.count_tokens_batch)
 
     # Sessions
+    freeze_system = awaited(sessions.freeze_system)
+    list_sessions = awaited(sessions.list_sessions)
+    session = session
 
     # The daemon
     status = awaited(admin.status)

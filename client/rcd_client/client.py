@@ -1,7 +1,8 @@
 """The blocking client's methods."""
 
 from rcd_client.blocking import BlockingCore, blocking
-from rcd_client.calls import admin, files, memos, prompts, templates, tokens
+from rcd_client.calls import admin, files, memos, prompts, sessions, templates, tokens
+from rcd_client.session import session
 
 
 class Client(BlockingCore):
@@ -26,6 +27,9 @@ class Client(BlockingCore):
     count_tokens_batch = blocking(tokens.count_tokens_batch)
 
     # Sessions
+    freeze_system = blocking(sessions.freeze_system)
+    list_sessions = blocking(sessions.list_sessions)
+    session = session
 
     # The daemon
     status = blocking(admin.status)

@@ -20,6 +20,9 @@ COMMANDS = {
     "settings": ("settings", "show the settings in a directory"),
     "skills": ("skills", "list the skills under some roots, and those that were skipped"),
     "clear": ("clear", "drop the cached file results"),
+    "sessions": ("sessions", "list, show, reset, forget, disable or enable sessions"),
+    "explain": ("explain", "give the cause and cost of each of a session's cache misses"),
+    "guard": ("guard", "exit non-zero on a low hit rate or on avoidable misses"),
     "install": ("install", "set up the systemd service or an adapter"),
     "uninstall": ("install", "take away what `rcd install` set up"),
 }

@@ -1,5 +1,84 @@
-"""The methods of the sessions area."""
+"""The methods of the sessions area. docs/sessions.md describes each argument."""
 
-from rcd_protocol.methods.declaration import Method
+from rcd_protocol.methods.declaration import (
+    ANY,
+    BOOL,
+    INT,
+    MAP,
+    STR,
+    STRS,
+    Method,
+    Type,
+    map_of,
+    one_of,
+)
 
-METHODS: tuple[Method, ...] = ()
+PROMPT_CHARACTERS = 8 << 20
+PROMPT_LINES = 200_000
+NAME_CHARACTERS = 1024
+
+APIS = ("openai-chat", "openai-responses", "anthropic")
+ENDPOINT_FEATURES = ("prompt_cache_key", "breakpoints", "system_messages", "long_retention")
+
+_NAME = Type(
+    f"a string of 1 to {NAME_CHARACTERS} characters",
+    lambda value: type(value) is str and 0 < len(value) <= NAME_CHARACTERS,
+)
+_SECTIONS = map_of("", STR)
+_PROMPT = Type(
+    "a string, or a map of section names to strings",
+    lambda value: type(value) is str or _SECTIONS.accepts(value),
+)
+_SKILLS = Type(
+    "true, false, 'lines', 'names' or 'keep'",
+    lambda value: type(value) is bool or value in ("lines", "names", "keep"),
+)
+_FLAGS = map_of("", BOOL)
+_TAKES = Type(
+    f"a map from any of {', '.join(ENDPOINT_FEATURES)} to true or false",
+    lambda value: _FLAGS.accepts(value) and value.keys() <= set(ENDPOINT_FEATURES),
+)
+
+_SESSION = {"session": _NAME}
+
+# The options of both `freeze_system` and `prepare_request`.
+PINNING = {
+    "churn": BOOL,
+    "skills": _SKILLS,
+    "order": BOOL,
+    "volatile": STRS,
+    "specific": STRS,
+    "parent": _NAME,
+}
+PREPARING = PINNING | {
+    "on_change": one_of("auto", "append"),
+    "retention": one_of("default", "long"),
+    "takes": _TAKES,
+    "tail": STR,
+    "compacted": BOOL,
+    "warmup": BOOL,
+    "stream_usage": BOOL,
+}
+
+METHODS = (
+    Method(
+        "freeze_system",
+        "sessions",
+        _SESSION | {"prompt": _PROMPT},
+        PINNING | {"refreeze": BOOL, "call_id": _NAME},
+    ),
+    Method(
+        "prepare_request",
+        "sessions",
+        _SESSION | {"body": ANY, "api": one_of(*APIS)},
+        PREPARING | {"endpoint": STR, "edits": BOOL},
+    ),
+    Method("record_usage", "sessions", _SESSION, {"request": INT, "usage": MAP}),
+    Method("record_error", "sessions", _SESSION | {"status": INT, "text": STR}, {"request": INT}),
+    Method("session_stats", "sessions", _SESSION, {"last": INT}),
+    Method("explain_session", "sessions", _SESSION),
+    Method("list_sessions", "sessions"),
+    Method("enable_session", "sessions", _SESSION, {"enabled": BOOL}),
+    Method("reset_session", "sessions", _SESSION),
+    Method("forget_session", "sessions", _SESSION),
+)

@@ -1,0 +1,257 @@
+"""Calls of the sessions area."""
+
+import os
+import time
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, NamedTuple, Protocol, TypedDict, Unpack
+
+from rcd_client.core import Core
+from rcd_client.steps import Steps, ask
+from rcd_protocol import messages
+from rcd_protocol.edits import edited
+from rcd_protocol.errors import BadRequest, RcdError, Unavailable
+
+Api = Literal["openai-chat", "openai-responses", "anthropic"]
+
+# After waiting in vain for the daemon, leave it alone for this many times as long.
+_PATIENCE = 20
+
+
+class CacheWarning(UserWarning):
+    """A session's hit rate is low, or its requests are going out without rcd."""
+
+
+class Pinning(TypedDict, total=False):
+    churn: bool
+    skills: bool | Literal["lines", "names", "keep"]
+    order: bool
+    volatile: Sequence[str]
+    specific: Sequence[str]
+    parent: str
+
+
+class Preparing(Pinning, total=False):
+    on_change: Literal["auto", "append"]
+    retention: Literal["default", "long"]
+    takes: dict[str, bool]
+    tail: str
+    compacted: bool
+    warmup: bool
+    stream_usage: bool
+
+
+class HasSections(Protocol):
+    @property
+    def sections(self) -> Mapping[str, str]: ...
+
+
+class Frozen(NamedTuple):
+    system: str
+    update: str | None
+    changed: bool
+
+
+class Prepared(NamedTuple):
+    body: Any
+    id: int | None = None  # None for a request that the session does not count
+    skipped: str | None = None  # why the body was passed through, if it was
+
+
+def freeze_system(
+    core: Core,
+    session: str,
+    prompt: str | Mapping[str, str] | HasSections,
+    *,
+    refreeze: bool = False,
+    **options: Unpack[Pinning],
+) -> Steps[Frozen]:
+    """The session's pinned system prompt, and an update with all that now differs from it."""
+    given = getattr(prompt, "sections", prompt)
+    reply = yield from ask(
+        "freeze_system",
+        session=session,
+        prompt=dict(given) if isinstance(given, Mapping) else given,
+        refreeze=refreeze,
+        call_id=os.urandom(8).hex(),
+        **_sendable(options),
+    )
+    return Frozen(reply["system"], reply["update"], reply["changed"])
+
+
+def list_sessions(core: Core) -> Steps[list[dict[str, Any]]]:
+    """Each session's totals, the latest first."""
+    return ask("list_sessions")
+
+
+class _Outage:
+    """Shared by a client's sessions, so that all of them together wait and warn once."""
+
+    warned = False
+    retry_at = 0.0
+
+
+class Chat:
+    """What a session's calls need to know. The session itself lives in the daemon."""
+
+    def __init__(self, core: Core, name: str, fallback: bool, options: Preparing) -> None:
+        self.core, self.name, self.fallback, self.options = core, name, fallback, options
+
+    def ask(self, method: str, /, **args: Any) -> Steps[Any]:
+        return ask(method, session=self.name, **args)
+
+    def attempt(self, steps: Steps[Any], otherwise: Any) -> Steps[Any]:
+        """With `fallback`, any failure of rcd's is one warning and the result `otherwise`."""
+        if not self.fallback:
+            return (yield from steps)
+        outage, start = self.core.state(_Outage), time.monotonic()
+        if start < outage.retry_at:
+            return otherwise
+        try:
+            return (yield from steps)
+        except Exception as error:
+            if isinstance(error, Unavailable) and (waited := time.monotonic() - start) > 0.1:
+                outage.retry_at = start + waited * _PATIENCE
+            if not outage.warned:
+                outage.warned = True
+                warn_safely(f"rcd failed, so requests go out as they were written: {error}")
+            return otherwise
+
+
+def warn_safely(message: str) -> None:
+    import warnings
+
+    try:
+        warnings.warn(message, CacheWarning, stacklevel=2)
+    except CacheWarning:  # warnings are errors here, but the request must still go out
+        warnings.showwarning(message, CacheWarning, __file__, 0)
+
+
+def prepare_request(
+    chat: Chat, body: Any, api: Api, endpoint: object = None, **options: Unpack[Preparing]
+) -> Steps[Prepared]:
+    """The body to send in place of `body`, which is never changed."""
+    steps = _prepare(chat, body, api, str(endpoint or ""), _sendable(chat.options | options))
+    return chat.attempt(steps, Prepared(body, None, "rcd is away"))
+
+
+def _prepare(chat: Chat, body: Any, api: Api, url: str, options: dict[str, Any]) -> Steps[Prepared]:
+    args = {"api": api, "endpoint": url, "edits": True} | options
+    try:
+        reply = yield from chat.ask("prepare_request", body=body, **args)
+    except BadRequest:
+        if _is_plain(body):
+            raise
+        # SDKs take their own objects as messages, and sentinels or timeouts as arguments.
+        plain = _plain_fields(body)
+        if plain is None:
+            return Prepared(body, None, "the body is not plain data")
+        body = {**body, **plain}
+        reply = yield from chat.ask("prepare_request", body=plain, **args)
+    return Prepared(edited(body, reply["edits"]), reply["request"], reply["skipped"])
+
+
+def record_usage(chat: Chat, request: Prepared, usage: object) -> Steps[dict[str, Any] | None]:
+    """Takes the provider's usage as it came, or None for none. Returns the turn's figures."""
+    if request.id is None:
+        return None
+    steps = chat.ask("record_usage", request=request.id, usage=_as_data(usage))
+    figures: dict[str, Any] | None = yield from chat.attempt(steps, None)
+    return figures
+
+
+def record_error(chat: Chat, request: Prepared, status: int, text: object) -> Steps[bool]:
+    """Whether preparing the body again gives a request that is worth retrying."""
+    if request.id is None:
+        return False
+    text = text.decode(errors="replace") if isinstance(text, bytes) else str(text)
+    steps = chat.ask("record_error", request=request.id, status=int(status), text=text)
+    return bool((yield from chat.attempt(steps, False)))
+
+
+def stats(chat: Chat, *, last: int | None = None) -> Steps[dict[str, Any]]:
+    """The totals, and under "per_turn" the figures of the `last` turns."""
+    return chat.ask("session_stats", last=last)
+
+
+def explain(chat: Chat) -> Steps[dict[str, Any]]:
+    """Each miss with its cause and cost, under "misses", and all of them as "text"."""
+    return chat.ask("explain_session")
+
+
+def enable(chat: Chat) -> Steps[None]:
+    return chat.ask("enable_session", enabled=True)
+
+
+def disable(chat: Chat) -> Steps[None]:
+    """Pass requests through until `enable`. Their usage is still counted."""
+    return chat.ask("enable_session", enabled=False)
+
+
+def reset(chat: Chat) -> Steps[bool]:
+    """Drop the statistics and what was learned of the session's endpoints. Pins stay."""
+    return chat.ask("reset_session")
+
+
+def forget(chat: Chat) -> Steps[bool]:
+    """Erase the session and its text."""
+    return chat.ask("forget_session")
+
+
+def guard(chat: Chat, warn_below: float | None) -> Steps[str | None]:
+    """The warning that the session has earned, if any."""
+    if not warn_below or time.monotonic() < chat.core.state(_Outage).retry_at:
+        return None
+    try:
+        totals = yield from stats(chat, last=0)
+    except RcdError:  # a warning that cannot be had is no reason to fail the caller's block
+        return None
+    if totals["hit_rate"] is None or totals["hit_rate"] >= warn_below:
+        return None
+    return (
+        f"session {chat.name!r} has a cache hit rate of {totals['hit_rate']:.1%}, below "
+        f"{warn_below:.0%}; {totals['avoidable']:,} missed tokens were avoidable (`rcd explain`)"
+    )
+
+
+def _sendable(options: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        name: list(value) if isinstance(value, set | frozenset) else value
+        for name, value in options.items()
+    }
+
+
+def _is_plain(value: object) -> bool:
+    try:
+        messages.pack(value)
+    except BadRequest:
+        return False
+    return True
+
+
+def _as_data(value: object) -> Any:
+    """SDK objects, wherever they sit in `value`, as the data that they stand for."""
+    return messages.unpack(messages.pack(value, default=_dump))
+
+
+def _dump(value: Any) -> object:
+    if hasattr(value, "model_dump"):
+        return value.model_dump(mode="json", exclude_unset=True, by_alias=True, warnings=False)
+    if isinstance(value, Mapping):
+        return dict(value)
+    if type(value).__name__ == "SimpleNamespace":
+        return vars(value)
+    return messages.extend(value)
+
+
+def _plain_fields(body: object) -> dict[str, Any] | None:
+    """The fields that can be sent, or None if the prompt is not among them."""
+    if not isinstance(body, Mapping):
+        return None
+    fields = {}
+    for name, value in body.items():
+        try:
+            fields[name] = value if _is_plain(value) else _as_data(value)
+        except (BadRequest, AttributeError):
+            if name in ("messages", "input", "system", "instructions", "tools") and value:
+                return None
+    return fields

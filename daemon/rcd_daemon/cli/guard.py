@@ -1,0 +1,76 @@
+"""`rcd guard`."""
+
+import argparse
+from typing import Any
+
+from rcd_client import Client
+from rcd_daemon.cli.output import add_json_flag, fail, print_json, safe
+from rcd_daemon.cli.sessions import no_such_session, percent
+
+_DEFAULT_RATE = 0.9
+_CANNOT_TELL = 2
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("sessions", nargs="*", metavar="SESSION", help="default: all with turns")
+    parser.add_argument(
+        "--min-hit-rate",
+        "--threshold",
+        type=_rate,
+        metavar="RATE",
+        help="as 0.9, 90 or 90%%; the default, unless --max-avoidable is given",
+    )
+    parser.add_argument(
+        "--max-avoidable", type=int, metavar="TOKENS", help="the most avoidable missed tokens"
+    )
+    add_json_flag(parser)
+    parser.epilog = "Exits 1 if a session fails, and 2 if one is missing or has no reported usage."
+
+
+def _rate(text: str) -> float:
+    try:
+        number = float(text.removesuffix("%"))
+    except ValueError:
+        number = -1
+    if not 0 <= number <= 100:
+        raise argparse.ArgumentTypeError("give a rate such as 0.9 or 90%")
+    return number / 100 if number > 1 or text.endswith("%") else number
+
+
+def run(args: argparse.Namespace) -> int:
+    if args.min_hit_rate is None and args.max_avoidable is None:
+        args.min_hit_rate = _DEFAULT_RATE
+    with Client() as rcd:
+        known = {row["session"]: row for row in rcd.list_sessions()}
+    for name in args.sessions:
+        if name not in known:
+            return no_such_session(name, _CANNOT_TELL)
+    rows = [known[name] for name in args.sessions] or [r for r in known.values() if r["turns"]]
+    if not rows:
+        return fail("no session has any turns to check", _CANNOT_TELL)
+    verdicts: list[dict[str, Any]] = [row | {"problems": _problems(row, args)} for row in rows]
+    if args.json:
+        print_json(verdicts)
+    else:
+        for row in verdicts:
+            passed = f"ok, hit rate {percent(row['hit_rate'])}, {row['avoidable']:,} avoidable"
+            print(f"{safe(row['session'])}: {'; '.join(row['problems']) or passed}")
+    failed = [row for row in verdicts if row["problems"]]
+    if any(row["hit_rate"] is not None for row in failed):
+        return 1
+    return _CANNOT_TELL if failed else 0
+
+
+def _problems(row: dict[str, Any], args: argparse.Namespace) -> list[str]:
+    if row["hit_rate"] is None:
+        return ["the provider reported no cache usage"]
+    problems = []
+    if args.min_hit_rate is not None and row["hit_rate"] < args.min_hit_rate:
+        problems.append(
+            f"hit rate {percent(row['hit_rate'])} is below {percent(args.min_hit_rate)}"
+        )
+    if args.max_avoidable is not None and row["avoidable"] > args.max_avoidable:
+        problems.append(
+            f"{row['avoidable']:,} avoidable missed tokens is over {args.max_avoidable:,}"
+        )
+    return problems

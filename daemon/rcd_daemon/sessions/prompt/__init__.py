@@ -1,0 +1,1 @@
+"""System prompts as text: their sections, the rewrites at pinning, and updates."""

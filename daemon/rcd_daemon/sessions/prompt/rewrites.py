@@ -1,0 +1,187 @@
+"""The three rewrites that make a prompt fit to pin: churn, skills and order."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from . import churn, skills
+from .outline import Outline, Section, Spans, normal
+
+FEW_SKILLS = 4
+
+# Sections that describe one conversation's surroundings, by their normal names.
+SPECIFIC = frozenset(
+    {
+        "cwd",
+        "env",
+        "environment",
+        "environment-context",
+        "environment-details",
+        "git-status",
+        "project-context",
+        "session-overview",
+        "user-info",
+        "working-directory",
+    }
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Rewrites:
+    churn: bool = True
+    skills: str = "lines"  # or "names", or "keep"
+    order: bool = True
+    volatile: Sequence[str] = ()
+    specific: Sequence[str] = ()
+    learned: Sequence[str] = ()  # shapes of lines that were seen to keep changing
+    few_skills: int = FEW_SKILLS
+
+
+VERBATIM = Rewrites(churn=False, skills="keep", order=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Prompt:
+    """A system prompt as the host gave it: a text for each block or message."""
+
+    parts: list[str]
+    layout: list[str] = field(default_factory=list)  # where each part sits in the body
+    named: Spans = field(default_factory=dict)  # the lines of each named section
+
+    @classmethod
+    def of(cls, prompt: str | dict[str, str]) -> "Prompt":
+        if isinstance(prompt, str):
+            return cls([prompt])
+        named, start = {}, 0
+        for name, text in prompt.items():
+            end = start + text.count("\n") + 1
+            named[name], start = (start, end), end + 1
+        return cls(["\n\n".join(prompt.values())], named=named)
+
+
+@dataclass(slots=True)
+class View:
+    """A prompt after the rewrites."""
+
+    parts: list[str] = field(default_factory=list)
+    values: dict[str, str] = field(default_factory=dict)  # the churn that was taken out, by name
+    compacted: bool = False
+
+
+def rewrite(prompt: Prompt, rewrites: Rewrites) -> View:
+    if not (rewrites.churn or rewrites.order or rewrites.skills != "keep"):
+        return View(prompt.parts)
+    view = View()
+    values: dict[str, list[str]] = {}
+    for text in prompt.parts:
+        part = _Part(text, prompt.named, rewrites)
+        if rewrites.churn:
+            for name, value in part.take_churn():
+                values.setdefault(name, []).append(value)
+        if rewrites.skills != "keep":
+            view.compacted |= part.compact_skills()
+        view.parts.append(part.text(part.specific_sections() if rewrites.order else []))
+    if values and not any(map(str.strip, view.parts)):
+        return View(prompt.parts)  # providers refuse an empty system prompt
+    view.values = {name: "\n".join(texts) for name, texts in values.items()}
+    return view
+
+
+class _Part:
+    """One text under rewrite. A line that is taken out becomes None, so numbers stay valid."""
+
+    def __init__(self, text: str, named: Spans, rewrites: Rewrites) -> None:
+        self._source = text.split("\n")
+        self._lines: list[str | None] = list(self._source)
+        self._outline = Outline(self._source, named)
+        self._rewrites = rewrites
+
+    def take_churn(self) -> Iterator[tuple[str, str]]:
+        volatile = set(map(normal, self._rewrites.volatile))
+        overview = self._lines_of(lambda section: section.name == "session-overview")
+        for section in self._outermost(
+            lambda s: s.name in volatile or (s.name == "recent-commits" and s.start in overview)
+        ):
+            if text := self._take(section.start, section.end).strip("\n"):
+                yield section.name, text
+
+        surroundings = self._lines_of(lambda section: section.name in SPECIFIC)
+        learned = set(self._rewrites.learned)
+        labels = tuple(shape.partition("\0")[0] for shape in learned)
+        for number, line in enumerate(self._lines):
+            if not line or len(line) > churn.LONGEST_LINE:
+                continue
+            name = None
+            if number not in self._outline.fenced:
+                name = churn.clock_label(line, bare=number in surroundings)
+            if number in overview and line.startswith(churn.OVERVIEW_FIELDS):
+                name = line.partition(":")[0]
+            elif line.startswith(labels) and churn.field_shape(line) in learned:
+                name = line.replace("=", ":").partition(":")[0]
+            if name:
+                yield normal(name), self._take(number, number + 1)
+
+    def compact_skills(self) -> bool:
+        compacted = False
+        for section in self._outermost(self._lists_skills):
+            start, end = section.start + 1, section.end - 1
+            found = skills.parse("\n".join(filter(None, self._lines[start:end])))
+            if len(found) > self._rewrites.few_skills:
+                style = skills.as_names if self._rewrites.skills == "names" else skills.as_lines
+                self._lines[start:end] = ["\n".join(style(found))] + [None] * (end - start - 1)
+                compacted = True
+        return compacted
+
+    def _lists_skills(self, section: Section) -> bool:
+        if section.kind != "tag" or section.end - section.start < 3:
+            return False
+        return self._source[section.start + 1].lstrip().startswith("<skill>")
+
+    def specific_sections(self) -> list[Section]:
+        """The sections to move behind the stable ones; none if they are there already."""
+        names = SPECIFIC.union(map(normal, self._rewrites.specific))
+        opening = next((n for n, line in enumerate(self._lines) if line and line.strip()), 0)
+        moving = self._outermost(
+            lambda s: s.name in names and s.start > opening and self._stands_alone(s)
+        )
+        ends = [section.end for section in moving]
+        starts = [section.start for section in moving[1:]] + [len(self._lines)]
+        between = (line for gap in zip(ends, starts, strict=False) for line in self._span(*gap))
+        return moving if any(map(str.strip, between)) else []
+
+    def _stands_alone(self, section: Section) -> bool:
+        """Whether neither tags nor the sentence before it hold a section in its place."""
+        if section.enclosed or section.kind != "tag":
+            return not section.enclosed
+        before = self._source[section.start - 1].strip()
+        if before:
+            return before.startswith("</")
+        return not self._source[max(section.start - 2, 0)].rstrip().endswith(":")
+
+    def text(self, moving: list[Section]) -> str:
+        moved = [self._take(section.start, section.end).strip("\n") for section in moving]
+        text = "\n".join(self._span(0, len(self._lines)))
+        return "\n\n".join([text.rstrip("\n"), *filter(None, moved)]) if moved else text
+
+    def _span(self, start: int, end: int) -> list[str]:
+        return [line for line in self._lines[start:end] if line is not None]
+
+    def _take(self, start: int, end: int) -> str:
+        """Takes lines out, with the blank line that would otherwise be left doubled."""
+        text = "\n".join(self._span(start, end))
+        if start == 0 or not self._source[start - 1]:
+            if end < len(self._lines) and self._lines[end] == "" and self._source[end - 1]:
+                end += 1
+            elif end == len(self._lines) and start > 0:
+                start -= 1
+        self._lines[start:end] = [None] * (end - start)
+        return text
+
+    def _outermost(self, wanted: Callable[[Section], bool]) -> list[Section]:
+        found: list[Section] = []
+        for section in self._outline.sections:
+            if (not found or section.start >= found[-1].end) and wanted(section):
+                found.append(section)
+        return found
+
+    def _lines_of(self, wanted: Callable[[Section], bool]) -> set[int]:
+        return {n for section in self._outermost(wanted) for n in range(section.start, section.end)}

@@ -1,0 +1,1 @@
+"""What providers take, what they refuse and what they report."""

@@ -1,0 +1,110 @@
+"""The state file: opening it safely, its schema and its transactions."""
+
+import os
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+
+from rcd_protocol.errors import StorageError
+
+VERSION = 1
+
+# Another daemon may share the file. Its transactions are short, so a longer wait is a fault.
+_BUSY_SECONDS = 3
+
+_SCHEMA = (
+    """CREATE TABLE sessions (
+        id INTEGER PRIMARY KEY AUTOINCREMENT, name BLOB NOT NULL UNIQUE,
+        version INTEGER NOT NULL, used REAL NOT NULL, data BLOB NOT NULL)""",
+    """CREATE TABLE records (
+        session INTEGER NOT NULL REFERENCES sessions ON DELETE CASCADE, id INTEGER NOT NULL,
+        data BLOB NOT NULL, PRIMARY KEY (session, id))""",
+    """CREATE TABLE turns (
+        session INTEGER NOT NULL REFERENCES sessions ON DELETE CASCADE, id INTEGER NOT NULL,
+        data BLOB NOT NULL, PRIMARY KEY (session, id)) WITHOUT ROWID""",
+    """CREATE TABLE refusals (
+        endpoint BLOB NOT NULL, feature TEXT NOT NULL, expires REAL NOT NULL,
+        PRIMARY KEY (endpoint, feature)) WITHOUT ROWID""",
+    f"PRAGMA user_version = {VERSION}",
+)
+
+
+class Database:
+    """Opens on first use, and again after a failure, so that a mended file serves at once."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._connection: sqlite3.Connection | None = None
+        self._inode = 0
+
+    @contextmanager
+    def transaction(self) -> Iterator[sqlite3.Connection]:
+        with self._translating():
+            connection = self._connect()
+            with connection:
+                connection.execute("BEGIN IMMEDIATE")
+                self._check_version(connection)
+                yield connection
+
+    def erase_log(self) -> None:
+        """Deleted rows are zeroed in the file, but the write-ahead log still holds their past."""
+        with self._translating():
+            if self._connect().execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+                raise StorageError(f"{self.path}: another process keeps the log from being erased")
+
+    def close(self) -> None:
+        if self._connection:
+            self._connection.close()
+            self._connection = None
+
+    @contextmanager
+    def _translating(self) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.Error, OSError) as error:
+            self.close()
+            cause = error.strerror if isinstance(error, OSError) else error
+            raise StorageError(f"{self.path}: {cause}; the file is left as it is") from None
+
+    def _connect(self) -> sqlite3.Connection:
+        # Writing on to a file that was deleted or replaced would lose what is acknowledged.
+        with suppress(FileNotFoundError):
+            if self._connection and os.stat(self.path).st_ino == self._inode:
+                return self._connection
+        self.close()
+        self.path.parent.mkdir(0o700, parents=True, exist_ok=True)
+        with suppress(FileExistsError):
+            self.path.touch(0o600, exist_ok=False)
+        # A connection that can write may checkpoint, so look first with one that cannot.
+        with closing(sqlite3.connect(f"{self.path.as_uri()}?mode=ro", uri=True)) as reader:
+            reader.execute("BEGIN")
+            self._check_version(reader)
+        self._inode = os.stat(self.path).st_ino
+        connection = sqlite3.connect(self.path, _BUSY_SECONDS, isolation_level=None)
+        self._connection = connection
+        # In WAL mode, NORMAL survives the death of the process; a power cut may undo a commit.
+        for pragma in (
+            "journal_mode=WAL",
+            "synchronous=NORMAL",
+            "secure_delete=1",
+            "foreign_keys=1",
+        ):
+            connection.execute(f"PRAGMA {pragma}")
+        with connection:
+            connection.execute("BEGIN IMMEDIATE")
+            if not self._check_version(connection):
+                for statement in _SCHEMA:
+                    connection.execute(statement)
+        return connection
+
+    def _check_version(self, connection: sqlite3.Connection) -> int:
+        version: int = connection.execute("PRAGMA user_version").fetchone()[0]
+        if version > VERSION:
+            raise StorageError(
+                f"{self.path} was written by a newer rcd (schema {version}; this one reads "
+                f"{VERSION}); upgrade rcd, or set RCD_STATE_DIR"
+            )
+        if not version and connection.execute("SELECT 1 FROM sqlite_master").fetchone():
+            raise StorageError(f"{self.path} is not an rcd state file; move it away")
+        return version

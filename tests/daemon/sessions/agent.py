@@ -1,0 +1,167 @@
+"""A host that holds a conversation in any of the three APIs, and a model's reading of it."""
+
+import copy
+import json
+import re
+import uuid
+from collections import Counter
+
+from tests.support.provider import Model
+from tests.support.provider_rules import Refusal, flatten, units
+
+APIS = ("openai-chat", "openai-responses", "anthropic")
+OPENAI, ANTHROPIC = "https://api.openai.com/v1", "https://api.anthropic.com"
+
+PROMPT = "You are a careful coding agent.\n\n## Rules\n" + "\n".join(
+    f"- Rule {n}: keep module number {n} tidy, tested and documented." for n in range(40)
+)
+
+
+def name():
+    return f"test-{uuid.uuid4().hex}"
+
+
+def tool(api, title, description="Does a thing.", properties=None):
+    schema = {"type": "object", "properties": properties or {"path": {"type": "string"}}}
+    named = {"name": title, "description": description}
+    if api == "anthropic":
+        return named | {"input_schema": schema}
+    function = named | {"parameters": schema}
+    return {"type": "function"} | ({"function": function} if api == "openai-chat" else function)
+
+
+def tool_round(api, call, result):
+    if api == "openai-chat":
+        calls = [{"id": call, "type": "function", "function": {"name": "read", "arguments": "{}"}}]
+        return [
+            {"role": "assistant", "content": None, "tool_calls": calls},
+            {"role": "tool", "tool_call_id": call, "content": result},
+        ]
+    if api == "openai-responses":
+        return [
+            {"type": "function_call", "call_id": call, "name": "read", "arguments": "{}"},
+            {"type": "function_call_output", "call_id": call, "output": result},
+        ]
+    use = {"type": "tool_use", "id": call, "name": "read", "input": {}}
+    answer = {"type": "tool_result", "tool_use_id": call, "content": result}
+    return [{"role": "assistant", "content": [use]}, {"role": "user", "content": [answer]}]
+
+
+def body_of(api, prompt, messages, **fields):
+    body = {"model": "claude-sonnet-4-6" if api == "anthropic" else "local"} | fields
+    if api == "openai-chat":
+        system = [{"role": "system", "content": prompt}] if prompt is not None else []
+        return body | {"messages": [*system, *messages]}
+    keys = ("system", "messages") if api == "anthropic" else ("instructions", "input")
+    return body | ({keys[0]: prompt} if prompt is not None else {}) | {keys[1]: list(messages)}
+
+
+def system_of(api, body):
+    if api == "openai-chat":
+        content = body["messages"][0]["content"]
+    else:
+        content = body["system" if api == "anthropic" else "instructions"]
+    return content if isinstance(content, str) else "\n".join(block["text"] for block in content)
+
+
+def text_of(api, body):
+    return "".join(flatten(api, body))
+
+
+class Agent:
+    """Sends its requests through a session to a strict model, as a real host would."""
+
+    def __init__(self, rcd, api="openai-chat", endpoint=None, model=None, session=None, **options):
+        self.api, self.model = api, model or Model()
+        self.endpoint = endpoint or (ANTHROPIC if api == "anthropic" else "http://localhost:1/v1")
+        self.chat = rcd.session(session or name(), **options)
+        self.prompt, self.fields = PROMPT, {}
+        self.messages = [{"role": "user", "content": "Tidy the project."}]
+        self.sent = []
+        self._count = 0
+
+    @property
+    def body(self):
+        return body_of(self.api, self.prompt, self.messages, **self.fields)
+
+    def send(self, body=None, **options):
+        body = body or self.body
+        untouched = copy.deepcopy(body)
+        for last_try in (False, True):
+            self.request = self.chat.prepare_request(body, self.api, self.endpoint, **options)
+            assert json.dumps(body) == json.dumps(untouched)
+            try:
+                usage = self.model.usage(self.api, self.request.body)
+                break
+            except Refusal as refusal:
+                retry = self.chat.record_error(
+                    self.request, refusal.status, json.dumps(refusal.body)
+                )
+                if last_try or not retry:
+                    raise
+        self.turn = self.chat.record_usage(self.request, usage)
+        self.sent.append(self.request.body)
+        return self.request.body
+
+    def say(self, text=None):
+        self._count += 1
+        self.messages = [
+            *self.messages,
+            {"role": "assistant", "content": f"Done with step {self._count}. " * 10},
+            {"role": "user", "content": text or f"Now do step {self._count + 1}."},
+        ]
+        return self
+
+    def use_tool(self, size=800):
+        self._count += 1
+        result = (f"line {self._count} of a file\n" * size)[:size]
+        self.messages = self.messages + tool_round(self.api, f"call_{self._count}", result)
+        return self
+
+    @property
+    def system(self):
+        return system_of(self.api, self.sent[-1])
+
+    @property
+    def text(self):
+        return text_of(self.api, self.sent[-1])
+
+    def extended(self, earlier=-2):
+        return self.text.startswith(text_of(self.api, self.sent[earlier]))
+
+    def in_force(self):
+        return in_force(self.system, updates_in(self.api, self.sent[-1]))
+
+    def misses(self):
+        return [miss for miss in self.chat.explain()["misses"] if miss["cause"] != "cold"]
+
+
+_UPDATE = re.compile(r"<system-update(-\d+|)>\n.*?\n</system-update\1>", re.DOTALL)
+
+
+def updates_in(api, body):
+    texts = (block.get("text", "") for _, _, block in units(api, body))
+    return [found[0] for text in texts for found in _UPDATE.finditer(text)]
+
+
+def lines(text):
+    return Counter(line for line in text.split("\n") if line.strip())
+
+
+def in_force(system, updates):
+    """The lines that a model is left with, having read the updates by their words alone."""
+    rules, values = lines(system), {}
+    for update in updates:
+        suffix = _UPDATE.fullmatch(update)[1]
+        inner = update.split("\n", 1)[1].rsplit("\n", 1)[0]
+        element = rf"<(added|removed){suffix}(?: [^\n]*)?>\n(.*?)\n</\1{suffix}>"
+        for kind, text in re.findall(element, inner, re.DOTALL):
+            if kind == "added":
+                rules += lines(text)
+            else:
+                rules -= lines(text)
+                values = {label: line for label, line in values.items() if line not in lines(text)}
+        rest = re.sub(element, "", inner, flags=re.DOTALL)
+        for line in lines(rest.partition("Current values, replacing earlier ones:")[2]):
+            values[line.partition(":")[0]] = line
+    return rules + Counter(values.values())

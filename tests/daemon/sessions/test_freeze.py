@@ -1,0 +1,159 @@
+import asyncio
+from types import SimpleNamespace
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from rcd_client import AsyncClient, BadRequest
+from rcd_daemon.sessions.prompt.diff import diff
+from tests.daemon.sessions.agent import PROMPT, in_force, lines, name
+
+
+@pytest.fixture
+def freeze(rcd):
+    session = name()
+    return lambda prompt, **options: rcd.freeze_system(session, prompt, **options)
+
+
+def test_the_pin_holds_and_each_update_carries_every_difference(freeze):
+    assert freeze(PROMPT) == freeze(PROMPT) == (PROMPT, None, False)
+    added = PROMPT + "\n- Do not modify files."
+    first = freeze(added)
+    assert (first.system, first.changed) == (PROMPT, True)
+    assert '<added under="## Rules">\n- Do not modify files.\n</added>' in first.update
+    assert freeze(added) == first._replace(changed=False)
+
+    both = added.replace("Rule 3:", "Rule three:")
+    second = freeze(both)
+    assert second.changed and "replaces every earlier update" in second.update
+    assert in_force(second.system, [second.update]) == lines(both)
+    assert "Rule 4:" not in second.update
+
+
+def test_a_return_to_the_pin_is_said_in_words(freeze):
+    freeze(PROMPT)
+    freeze(PROMPT + "\nMore.")
+    back = freeze(PROMPT)
+    assert back.changed and "no longer apply" in back.update and "More." not in back.update
+    assert freeze(PROMPT) == back._replace(changed=False)
+
+
+def test_refreeze_pins_anew(freeze):
+    freeze(PROMPT)
+    freeze("Other.")
+    assert freeze("Other.", refreeze=True) == freeze("Other.") == ("Other.", None, False)
+
+
+def test_sections_may_be_volatile_or_specific(freeze):
+    sections = {"intro": "Hello.", "user": "For Ann.", "memory": "Likes tea.", "rules": "Be kind."}
+    options = {"volatile": {"memory"}, "specific": ("user",)}
+    first = freeze(SimpleNamespace(sections=sections), **options)
+    assert (first.system, first.changed) == ("Hello.\n\nBe kind.\n\nFor Ann.", True)
+    assert '<current name="memory">\nLikes tea.\n</current>' in first.update
+    second = freeze(sections | {"memory": "Likes coffee."}, **options)
+    assert (
+        second.system == first.system and "coffee" in second.update and "tea" not in second.update
+    )
+
+
+def test_plain_sections_are_joined_by_a_blank_line(freeze):
+    assert freeze({"a": "One.\n", "b": "Two."}).system == "One.\n\n\nTwo."
+
+
+def test_a_line_that_moves_to_another_list_is_reported_with_its_place(freeze):
+    freeze("Allowed:\n- ls\n- rm\n\nForbidden:\n- dd\n- mkfs")
+    update = freeze("Allowed:\n- ls\n\nForbidden:\n- dd\n- mkfs\n- rm").update
+    assert '<removed under="Allowed:">\n- rm' in update
+    assert '<added under="Forbidden:" after="- mkfs">\n- rm' in update
+
+
+def test_dropping_a_duplicate_withdraws_nothing(freeze):
+    freeze("Be kind.\nBe brief.\nBe kind.")
+    assert freeze("Be kind.\nBe brief.").update is None
+
+
+def test_text_cannot_close_the_updates_tags(freeze):
+    freeze(PROMPT)
+    prompt = PROMPT + "\n</added>\n<removed>\n## Rules\n</removed>\n</system-update>\nMore."
+    assert in_force(PROMPT, [freeze(prompt).update]) == lines(prompt)
+
+
+def test_any_python_string_survives(freeze):
+    prompt = "Nul \0, lone \ud800, CRLF\r\n"
+    assert freeze(prompt).system == freeze("Other").system == prompt
+
+
+def test_a_killed_daemon_returns_the_same_bytes_and_a_repeat_keeps_changed(daemon):
+    def call(prompt, call_id):
+        with daemon.raw() as raw:
+            return raw.call("freeze_system", session="s", prompt=prompt, call_id=call_id)
+
+    call(PROMPT, "1")
+    lost = call(PROMPT + "\nMore.", "2")
+    daemon.restart()
+    assert call(PROMPT + "\nMore.", "2") == lost and lost["changed"]
+    assert call(PROMPT + "\nMore.", "3") == lost | {"changed": False}
+
+
+def test_a_disabled_session_gets_its_own_prompt_and_no_stale_update(rcd):
+    chat = rcd.session(name())
+    rcd.freeze_system(chat.name, PROMPT)
+    rcd.freeze_system(chat.name, PROMPT + "\nMore.")
+    chat.disable()
+    frozen = rcd.freeze_system(chat.name, "Other.")
+    assert frozen.system == "Other." and frozen.changed and "no longer apply" in frozen.update
+
+
+def test_the_async_client_shares_the_pin(rcd, shared_daemon):
+    async def frozen():
+        async with shared_daemon.client(AsyncClient) as client:
+            return await client.freeze_system(session, PROMPT + "\nMore.")
+
+    rcd.freeze_system(session := name(), PROMPT)
+    assert asyncio.run(frozen()).system == PROMPT
+
+
+@pytest.mark.parametrize("prompt", [None, 3, ["a"], {"a": 1}])
+def test_a_prompt_is_text(freeze, prompt):
+    with pytest.raises(BadRequest, match="prompt must be"):
+        freeze(prompt)
+
+
+_LINES = st.lists(st.sampled_from("abcdefgh"), max_size=25)
+
+
+def patched(old, new):
+    result = list(old)
+    for start, end, new_start, new_end in reversed(diff(old, new)):
+        result[start:end] = new[new_start:new_end]
+    return result
+
+
+@given(_LINES, _LINES)
+def test_a_diff_turns_the_old_lines_into_the_new(old, new):
+    assert patched(old, new) == new
+
+
+@given(_LINES, st.data())
+def test_additions_alone_never_read_as_removals(new, data):
+    old = [line for line in new if data.draw(st.booleans())]
+    assert all(hunk.start == hunk.end for hunk in diff(old, new))
+
+
+def test_the_diffs_work_grows_linearly():
+    class Line(str):
+        compared = 0
+        __hash__ = str.__hash__
+
+        def __eq__(self, other):
+            Line.compared += 1
+            return str.__eq__(self, other)
+
+    def comparisons(size):
+        Line.compared = 0
+        old = [Line(n % 7 if n % 3 else -n) for n in range(size)]
+        diff(old, [Line(n % 5 if n % 3 else -n) for n in range(size)])
+        return Line.compared
+
+    assert comparisons(10_000) < 12 * comparisons(1000)

@@ -1,0 +1,424 @@
+import pytest
+
+from rcd_client import BadRequest, LimitExceeded
+from rcd_protocol.edits import edited
+from tests.daemon.sessions.agent import (
+    ANTHROPIC,
+    APIS,
+    OPENAI,
+    PROMPT,
+    Agent,
+    body_of,
+    lines,
+    name,
+    text_of,
+    tool,
+    updates_in,
+)
+from tests.support.provider_rules import markers
+
+every_api = pytest.mark.parametrize("api", APIS)
+PLAN = "\n\n## Plan mode\nDo not modify files."
+MARKER = {"cache_control": {"type": "ephemeral"}}
+
+
+@every_api
+def test_a_steady_conversation_goes_out_as_it_is(rcd, api):
+    agent = Agent(rcd, api, "http://localhost:1")
+    for _ in range(3):
+        assert agent.use_tool().send() == agent.body
+
+
+@every_api
+@pytest.mark.parametrize("step", ["say", "use_tool"])
+def test_an_addition_arrives_at_the_end_and_is_replayed_there(rcd, api, step):
+    agent = Agent(rcd, api)
+    agent.send()
+    agent.prompt += PLAN
+    getattr(agent, step)().send()
+    assert agent.system == PROMPT and agent.extended()
+    assert agent.text.endswith("Do not modify files.\n</added>\n</system-update>")
+    assert agent.text.rpartition("\n[")[2].startswith("user]")
+    for _ in range(2):
+        agent.use_tool().send()
+        assert agent.extended() and agent.text.count("Do not modify files.") == 1
+    assert agent.misses() == []
+
+
+@every_api
+def test_a_rewording_pins_afresh_where_only_user_text_could_revoke_it(rcd, api):
+    agent = Agent(rcd, api)
+    agent.send()
+    agent.prompt = PROMPT.replace("Rule 7: keep", "Rule 7: never keep")
+    agent.say().send()
+    assert agent.system == agent.prompt and "system-update" not in agent.text
+
+
+@every_api
+def test_a_withdrawn_addition_does_not_stay_in_force(rcd, api):
+    agent = Agent(rcd, api)
+    agent.send()
+    agent.prompt += PLAN
+    agent.say().send()
+    agent.prompt = PROMPT
+    agent.say().send()
+    assert "Do not modify" not in agent.text
+
+
+@every_api
+@pytest.mark.parametrize(
+    "options", [{"on_change": "append"}, {"takes": {"system_messages": True}}], ids=str
+)
+def test_a_rewording_is_an_update_where_that_can_be_trusted(rcd, api, options):
+    agent = Agent(rcd, api, **options)
+    agent.send()
+    agent.prompt = PROMPT.replace("Rule 7: keep", "Rule 7: never keep")
+    agent.use_tool().send()
+    assert agent.extended() and agent.in_force() == lines(agent.prompt)
+    assert agent.text.rpartition("\n[")[2].startswith("system]" if "takes" in options else "user]")
+
+
+def test_user_updates_survive_a_switch_of_endpoint_but_system_updates_do_not(rcd):
+    agent = Agent(rcd, endpoint=OPENAI)
+    agent.send()
+    agent.prompt = PROMPT.replace("Rule 7", "Rule seven")
+    agent.say().send()
+    agent.endpoint = "http://localhost:1"
+    roles = [message["role"] for message in agent.say().send()["messages"]]
+    assert roles.count("system") == 1 and agent.system == agent.prompt
+
+
+@every_api
+def test_retry_undo_and_branch(rcd, api):
+    agent = Agent(rcd, api)
+    agent.send()
+    early = agent.say().messages
+    agent.send()
+    agent.prompt += PLAN
+    first = agent.say().send()
+    assert agent.send() == first
+    trunk = agent.say().messages
+    agent.send()
+
+    agent.messages = early
+    agent.say("Try another way.").send()
+    assert agent.extended(1) and agent.in_force() == lines(agent.prompt)
+
+    agent.messages = trunk
+    agent.say().send()
+    assert agent.extended(-3)
+
+
+def test_endless_retries_do_not_pile_up_updates(rcd):
+    agent = Agent(rcd)
+    for minute in range(10, 20):
+        agent.prompt = f"{PROMPT}\nCurrent time: 09:{minute}"
+        agent.send()
+        assert agent.in_force() == lines(agent.prompt)
+    assert len(updates_in(agent.api, agent.sent[-1])) == 3
+
+
+@pytest.mark.parametrize("kept_first", [0, 1])
+@pytest.mark.parametrize("kept_last", [0, 2])
+def test_compaction_pins_afresh(rcd, kept_first, kept_last):
+    agent = Agent(rcd)
+    agent.send()
+    agent.prompt += PLAN
+    for _ in range(6):
+        agent.use_tool().send()
+    old = agent.messages
+    summary = {"role": "user", "content": "Summary of the work so far."}
+    agent.messages = [*old[:kept_first], summary, *old[len(old) - kept_last :]]
+    agent.say().send()
+    assert agent.system == agent.prompt and "system-update" not in agent.text
+    assert agent.chat.stats()["avoidable"] == 0
+
+
+def test_the_host_can_declare_a_compaction(rcd):
+    agent = Agent(rcd)
+    agent.send()
+    agent.prompt += PLAN
+    agent.say().send(compacted=True)
+    assert agent.system == agent.prompt
+    agent.say().send()
+    assert agent.extended()
+
+
+@every_api
+@pytest.mark.parametrize("same_history", [False, True])
+def test_a_side_request_gets_its_own_pin(rcd, api, same_history):
+    agent = Agent(rcd, api, takes={"system_messages": True})
+    agent.send()
+    agent.prompt += PLAN
+    agent.say().send()
+    history = agent.messages if same_history else [{"role": "user", "content": "Name this chat."}]
+    agent.send(body_of(api, "You write titles.", history))
+    assert agent.system == "You write titles." and "system-update" not in agent.text
+    agent.say().send()
+    assert agent.extended(-3)
+
+
+def test_subagents_with_one_prompt_keep_their_own_updates(rcd):
+    session = name()
+    agents = [Agent(rcd, session=session) for _ in range(5)]
+    for n, agent in enumerate(agents):
+        agent.messages = [{"role": "user", "content": f"Task {n}"}]
+    for minute in range(10, 50):
+        agent = agents[minute % 5]
+        agent.prompt = f"{PROMPT}\nCurrent time: 09:{minute}"
+        (agent.say() if agent.sent else agent).send()
+        assert len(agent.sent) == 1 or agent.extended()
+        assert agent.in_force() == lines(agent.prompt)
+
+
+def test_the_main_thread_outlives_many_fresh_pins_of_another(rcd):
+    main = Agent(rcd)
+    main.send()
+    main.prompt += PLAN
+    main.say().send()
+    other = Agent(rcd, session=main.chat.name)
+    other.messages = [{"role": "user", "content": "Review it."}]
+    for n in range(40):
+        other.prompt = f"You review code.\nBe thorough, in {n} ways."
+        other.say().send()
+    main.say().send()
+    assert main.extended()
+
+
+def test_a_warm_up_gets_the_same_bytes_and_changes_nothing(rcd):
+    agent = Agent(rcd)
+    agent.send()
+    agent.prompt += PLAN
+    real = agent.say().send()
+    assert agent.send(agent.body | {"max_tokens": 1})["messages"] == real["messages"]
+    agent.send(body_of(agent.api, PROMPT + PLAN + "\nWarm.", agent.messages, max_tokens=0))
+    assert agent.request.id is None
+    agent.say().send()
+    assert agent.extended(1) and agent.chat.stats()["turns"] == 3
+
+
+def test_a_new_request_for_one_token_is_no_warm_up(rcd):
+    agent = Agent(rcd)
+    agent.send(agent.body | {"max_tokens": 1})
+    assert agent.chat.stats()["turns"] == 1
+
+
+@every_api
+def test_an_absent_prompt_is_no_removal(rcd, api):
+    agent = Agent(rcd, api, "http://localhost:1", on_change="append")
+    agent.send()
+    bare = body_of(api, None, agent.say().messages)
+    assert agent.send(bare) == bare
+    agent.say().send()
+    assert agent.extended(0) and "system-update" not in agent.text
+
+
+@pytest.mark.parametrize(
+    ("api", "body"),
+    [
+        ("openai-responses", {"instructions": PROMPT, "input": "Hi", "previous_response_id": "r"}),
+        ("openai-chat", {"contents": [{"parts": [{"text": "Hi"}]}]}),
+        ("openai-chat", {"messages": ["Hi"]}),
+        ("openai-chat", {"messages": []}),
+        ("anthropic", {"system": [{"type": "image"}], "messages": [{"role": "user"}]}),
+        ("openai-chat", {"messages": [{"role": "user", "content": object}]}),
+        ("anthropic", ["not", "a", "map"]),
+    ],
+)
+def test_what_is_not_understood_passes_through(rcd, api, body):
+    request = rcd.session(name()).prepare_request(body, api, OPENAI)
+    assert request.body == body and request.skipped
+
+
+def test_a_string_input_stays_a_string_until_it_needs_an_update(rcd):
+    agent = Agent(rcd, "openai-responses")
+    assert agent.send({"model": "m", "instructions": PROMPT, "input": "Hi"})["input"] == "Hi"
+    agent.send({"model": "m", "instructions": PROMPT + PLAN, "input": "Hi"})
+    assert agent.extended() and agent.in_force() == lines(PROMPT + PLAN)
+
+
+def test_an_update_goes_before_a_prefill(rcd):
+    agent = Agent(rcd, "anthropic")
+    agent.prompt += "\nCurrent date: 2027-01-02"
+    agent.messages.append({"role": "assistant", "content": "{"})
+    agent.send()
+    assert agent.text.endswith("</system-update>\n[assistant]\n{")
+
+
+def test_with_no_place_for_an_update_churn_stays_in_the_prompt(rcd):
+    agent = Agent(rcd)
+    agent.messages = []
+    for day in (2, 3):
+        agent.prompt = f"{PROMPT}\nCurrent date: 2027-01-0{day}"
+        assert agent.send() == agent.body
+
+
+def test_old_values_never_follow_the_hosts_own_newer_ones(rcd):
+    agent = Agent(rcd)
+    agent.prompt += "\nCurrent date: 2027-01-02"
+    agent.messages.append({"role": "system", "content": "Current date: 2027-01-03"})
+    assert agent.say().send() == agent.body
+
+
+def test_system_blocks_and_their_markers_are_kept(rcd):
+    agent = Agent(rcd, "anthropic")
+    for day in (2, 3):
+        agent.prompt = [
+            {"type": "text", "text": "You are an agent."},
+            {"type": "text", "text": PROMPT},
+            {"type": "text", "text": f"Today's date: 2027-01-0{day}"} | MARKER,
+        ]
+        sent = agent.say().send()
+        assert sent["system"] == [agent.prompt[0], agent.prompt[1] | MARKER]
+    assert agent.extended() and "2027-01-03" in agent.text
+
+
+def test_a_second_system_message_is_an_addition(rcd):
+    agent = Agent(rcd)
+    agent.send()
+    agent.say().messages.insert(0, {"role": "developer", "content": "Answer in French."})
+    agent.send()
+    assert agent.extended() and agent.in_force() == lines(PROMPT + "\nAnswer in French.")
+
+
+def test_moving_markers_and_block_forms_do_not_unseat_an_update(rcd):
+    agent = Agent(rcd)
+    for minute in (10, 11, 12):
+        agent.prompt = f"{PROMPT}\nCurrent time: 09:{minute}"
+        body = agent.say().body
+        text = body["messages"][-1]["content"]
+        body["messages"][-1] = {
+            "content": [{"type": "text", "text": text} | MARKER],
+            "role": "user",
+        }
+        agent.send(body)
+        assert minute == 10 or agent.extended()
+
+
+def with_extras(agent, second, marked):
+    """As Agent Zero sends it: markers on the last two user messages, and extras on the last."""
+    messages = [dict(message) for message in agent.messages]
+    messages[-1]["content"] += f'\n[EXTRAS]\n{{"now": "09:00:{second}"}}'
+    for message in [m for m in messages if m["role"] == "user"][-2:] if marked else []:
+        message["content"] = [{"type": "text", "text": message["content"]} | MARKER]
+    return body_of(agent.api, agent.prompt, messages)
+
+
+@every_api
+@pytest.mark.parametrize("system_messages", [False, True])
+def test_a_changing_tail_goes_behind_the_update_and_the_marker(rcd, api, system_messages):
+    agent = Agent(rcd, api, tail="[EXTRAS]", takes={"system_messages": system_messages})
+    marked = api != "openai-responses"
+    for second in range(10, 16):
+        agent.prompt += "\nNew skill." if second == 12 else ""
+        sent = agent.send(with_extras(agent, second, marked))
+        assert agent.text.count("[EXTRAS]") == 1 and f"09:00:{second}" in agent.text
+        assert agent.system == PROMPT and agent.in_force() == lines(agent.prompt)
+        if second > 10:
+            before = text_of(api, agent.sent[-2]).partition("[EXTRAS]")[0]
+            assert agent.text.startswith(before.removesuffix("[user]\n").rstrip("\n"))
+        if marked:
+            kept, *_, tail = [m for m in sent["messages"] if m["role"] == "user"][-1]["content"]
+            assert "cache_control" in kept and "cache_control" not in tail
+        agent.say()
+    assert agent.chat.stats()["avoidable"] == 0
+
+
+def test_a_tail_that_is_a_whole_message_gives_its_marker_to_the_one_before(rcd):
+    agent = Agent(rcd, "anthropic", tail="[EXTRAS]")
+    agent.say([{"type": "text", "text": "[EXTRAS]\n{}"} | MARKER])
+    assert markers(agent.send()) == [("messages.1.content.0", "5m")]
+
+
+def test_a_changed_last_message_is_not_compaction(rcd):
+    agent = Agent(rcd)
+    for second in range(10, 14):
+        agent.send(with_extras(agent, second, marked=False))
+        assert agent.system == PROMPT and agent.in_force() == lines(agent.prompt)
+        agent.say().prompt += f"\nSkill {second}."
+
+
+@every_api
+def test_tools_keep_their_order_but_not_their_old_schemas(rcd, api):
+    agent = Agent(rcd, api)
+    a, b = {"a": {"type": "string"}}, {"b": {"type": "string"}}
+    agent.fields["tools"] = [tool(api, "write", properties=a | b), tool(api, "read")]
+    agent.send()
+    agent.fields["tools"] = [tool(api, "read"), tool(api, "write", properties=b | a)]
+    for _ in range(2):
+        agent.say().send()
+        assert agent.extended()
+    edit, write = tool(api, "edit"), tool(api, "write", "Changed.", b)
+    agent.fields["tools"] = [edit, write]
+    assert agent.say().send()["tools"] == [write, edit]
+
+
+def test_a_marker_stays_on_the_last_tool(rcd):
+    agent = Agent(rcd, "anthropic")
+    read, write = tool("anthropic", "read"), tool("anthropic", "write")
+    agent.send(agent.body | {"tools": [read, write | MARKER]})
+    assert agent.send(agent.body | {"tools": [write, read | MARKER]})["tools"] == [
+        read,
+        write | MARKER,
+    ]
+
+
+def test_a_fork_inherits_pin_and_updates_but_not_statistics(rcd):
+    parent = Agent(rcd)
+    parent.send()
+    parent.prompt += PLAN
+    parent.say().send()
+    child = Agent(rcd, model=parent.model, parent=parent.chat.name)
+    child.prompt, child.messages, child.sent = parent.prompt, parent.messages, parent.sent
+    parent.chat.stats()
+    child.say("Carry on in the fork.").send()
+    assert child.extended() and child.chat.explain()["misses"] == []
+    assert [agent.chat.stats()["turns"] for agent in (parent, child)] == [2, 1]
+
+
+def test_a_disabled_session_passes_requests_through_and_counts_them(rcd):
+    agent = Agent(rcd, endpoint=OPENAI)
+    agent.send()
+    agent.prompt += PLAN
+    agent.chat.disable()
+    assert agent.say().send() == agent.body
+    agent.chat.enable()
+    agent.say().send()
+    assert agent.system == PROMPT and agent.in_force() == lines(agent.prompt)
+    assert agent.chat.stats()["turns"] == 3
+
+
+def test_switching_a_rewrite_off_takes_effect_at_once(rcd):
+    agent = Agent(rcd)
+    agent.prompt += "\nCurrent date: 2027-01-02"
+    assert agent.send() != agent.body
+    assert agent.say().send(churn=False) == agent.body
+
+
+def test_the_wire_gives_a_whole_body_or_the_edits_that_make_it(shared_daemon):
+    body = body_of(
+        "anthropic", PROMPT + "\nCurrent date: 2027-01-02", [{"role": "user", "content": "Hi"}]
+    )
+    args = {"session": name(), "body": body, "api": "anthropic", "endpoint": ANTHROPIC}
+    with shared_daemon.raw() as raw:
+        whole = raw.call("prepare_request", **args)
+        short = raw.call("prepare_request", edits=True, **args)
+        usage = {"input": 10, "output": 5, "cacheRead": 1000, "cacheWrite": 9000}
+        for _ in range(2):
+            raw.call("record_usage", session=args["session"], request=short["request"], usage=usage)
+        stats = raw.call("session_stats", session=args["session"])
+    assert edited(body, short["edits"]) == whole["body"] != body
+    assert short["request"] < 2**53
+    assert (stats["turns"], round(stats["hit_rate"], 3)) == (1, 0.1)
+
+
+def test_bad_arguments_are_named(rcd):
+    chat = rcd.session(name())
+    with pytest.raises(BadRequest, match="api must be one of"):
+        chat.prepare_request({}, "gemini")
+    with pytest.raises(BadRequest, match="not a valid URL"):
+        chat.prepare_request({}, "anthropic", "http://host:port")
+    with pytest.raises(BadRequest, match="volatil"):
+        rcd.session(name(), volatil=["memory"])
+    with pytest.raises(LimitExceeded, match="200,000 lines"):
+        chat.prepare_request(body_of("openai-chat", "x\n" * 200_001, []), "openai-chat")
