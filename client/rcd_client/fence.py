@@ -71,6 +71,7 @@ class Fence:
         self._retention = Retention(max_bytes, Copy.take_use_mark)
         self._by_entry: dict[int, set[Copy]] = {}
         self._channel: Channel | None = None
+        self._page: Page | None = None
         self._descriptors: list[int] = []
         self._columns: dict[str, int] = {}
         self._unmap()
@@ -165,7 +166,7 @@ class Fence:
                 self._drop(victim)
 
     def _unmap(self) -> None:
-        self._page: Page | None = None
+        self._page = None
         self._words = self._use_marks = memoryview(b"")
         self._tally = memoryview(bytearray(8 * TALLY_COLUMNS)).cast("Q")
 

@@ -5,7 +5,7 @@ import importlib
 
 from tests.benchmarks.harness import HEADER, Skip, as_markdown
 
-BENCHMARKS = ("templates", "areas", "tokens", "sessions", "prefix_cache")
+BENCHMARKS = ("targets", "areas", "processes", "tokens", "sessions", "prefix_cache")
 
 
 def main():

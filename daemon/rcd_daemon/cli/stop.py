@@ -2,11 +2,12 @@
 
 import argparse
 import os
-import select
-from contextlib import suppress
+import time
 
+from rcd_client import locks
 from rcd_daemon.cli.output import fail
 from rcd_daemon.cli.running import call_if_running, not_running
+from rcd_protocol import location
 
 _PATIENCE_SECONDS = 15
 
@@ -20,9 +21,11 @@ def run(args: argparse.Namespace) -> int:
     if pid is None:
         print(not_running())
         return 0
-    with suppress(ProcessLookupError):
-        exited, _, _ = select.select([os.pidfd_open(pid)], [], [], _PATIENCE_SECONDS)
-        if not exited:
+    give_up = time.monotonic() + _PATIENCE_SECONDS
+    # A client may start the next daemon at once, so the lock alone does not tell.
+    while locks.daemon_runs(location.socket_path()) and os.path.exists(f"/proc/{pid}/exe"):
+        if time.monotonic() > give_up:
             return fail(f"the daemon (pid {pid}) has not stopped after {_PATIENCE_SECONDS} s")
+        time.sleep(0.005)
     print(f"stopped the daemon (pid {pid})")
     return 0

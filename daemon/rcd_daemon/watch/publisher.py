@@ -1,18 +1,24 @@
 """The daemon's side of the shared page."""
 
+import ctypes
 import fcntl
 import os
 
 from rcd_protocol import page
 from rcd_protocol.page import BUSY, STATE, USE_MARKS, Page
 
+# Pythons built against an old C library, as conda's are, have neither these nor os.memfd_create.
+_CLOEXEC_ALLOW_SEALING = 0x1 | 0x2
+_F_ADD_SEALS = 1033
+_SEAL_SHRINK_GROW = 0x2 | 0x4
+
 
 class Publisher:
     def __init__(self) -> None:
-        self.descriptor = os.memfd_create("rcd-fence", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
+        self.descriptor = ctypes.CDLL(None).memfd_create(b"rcd-fence", _CLOEXEC_ALLOW_SEALING)
         os.ftruncate(self.descriptor, page.SIZE)
         # A shrunken page would crash everyone who maps it.
-        fcntl.fcntl(self.descriptor, fcntl.F_ADD_SEALS, fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_GROW)
+        fcntl.fcntl(self.descriptor, _F_ADD_SEALS, _SEAL_SHRINK_GROW)
         self._page = Page(self.descriptor)
         self._busy = 0
         self._rows = 0
