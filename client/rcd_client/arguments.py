@@ -3,6 +3,7 @@
 import marshal
 import os
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Any
 
 from rcd_protocol import values
@@ -57,10 +58,53 @@ def as_key(argument: str, items: Iterable[Any]) -> tuple[Any, ...]:
 def exact_key(data: object) -> bytes:
     """Tells apart all that prints differently: 1, 1.0 and True, and the order of a dict."""
     try:
-        # Version 2 writes no references, which would depend on what else shares an object.
-        return marshal.dumps(data, 2)  # type: ignore[arg-type]
+        # Equal data that is shared in another way gets other bytes. That only costs a request.
+        return marshal.dumps(data)  # type: ignore[arg-type]
     except ValueError:
         return b"\0" + values.pack_exact(data, values.describe_printed)
+
+
+class _Exactly:
+    """Equal to a number of the same type only."""
+
+    __slots__ = ("_number",)
+
+    def __init__(self, number: object) -> None:
+        self._number = number
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self._number) and repr(other) == repr(self._number)
+
+
+class RecentKeys:
+    """`exact_key` for large data in which the order of a dict does not matter.
+
+    Comparing with a snapshot that shares the data's strings is several times quicker.
+    """
+
+    _KEPT = 4
+
+    def __init__(self) -> None:
+        self._recent: list[tuple[object, bytes]] = []
+
+    def key(self, data: object) -> bytes:
+        for snapshot, key in self._recent:
+            if snapshot == data:
+                return key
+        key = exact_key(data)
+        with suppress(RecursionError):
+            self._recent = [(_snapshot(data), key), *self._recent[: self._KEPT - 1]]
+        return key
+
+
+def _snapshot(data: Any) -> object:
+    if type(data) is dict and all(type(key) is str for key in data):
+        return {key: _snapshot(value) for key, value in data.items()}
+    if type(data) is list:
+        return list(map(_snapshot, data))
+    if type(data) in (bool, int, float):
+        return _Exactly(data)
+    return data if data is None or type(data) is str else object()  # which equals nothing
 
 
 def checked_variables(variables: Variables | None) -> Variables:

@@ -64,6 +64,8 @@ def is_working_directory(directory: str) -> bool:
 class Fence:
     def __init__(self, max_bytes: int) -> None:
         self.copies: dict[Key, Copy] = {}
+        # By a template's name, the copy last used: comparing keys is quicker than hashing one.
+        self.latest: dict[object, Copy] = {}
         self.instance = 0  # of the daemon; 0 while detached
         self.epoch = 0  # moves when all copies are dropped, which voids replies on their way too
         self._lock = RLock()  # re-entrant, for calls made by signal handlers
@@ -195,6 +197,7 @@ class Fence:
     def _drop(self, copy: Copy) -> None:
         copy.trusted = False
         del self.copies[copy.key]
+        self.latest.pop(copy.key[1], None)
         self._retention.discard(copy)
         siblings = self._by_entry[copy.ticket[1]]
         siblings.discard(copy)
@@ -206,6 +209,7 @@ class Fence:
         for copy in self.copies.values():
             copy.trusted = False
         self.copies.clear()
+        self.latest.clear()
         self._by_entry.clear()
         self._retention = Retention(self._max_bytes, Copy.take_use_mark)
 

@@ -1,8 +1,12 @@
 """Run the benchmarks and print their tables: `python -m tests.benchmarks [NAME ...]`."""
 
 import argparse
+import compileall
 import importlib
 
+import rcd_client
+import rcd_daemon
+import rcd_protocol
 from tests.benchmarks.harness import HEADER, Skip, as_markdown
 
 BENCHMARKS = ("targets", "areas", "processes", "tokens", "sessions", "prefix_cache")
@@ -11,6 +15,8 @@ BENCHMARKS = ("targets", "areas", "processes", "tokens", "sessions", "prefix_cac
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(BENCHMARKS))
+    for package in (rcd_protocol, rcd_client, rcd_daemon):  # as an installer would have
+        compileall.compile_dir(package.__path__[0], quiet=1)
     for name in parser.parse_args().names or BENCHMARKS:
         module = importlib.import_module(f"tests.benchmarks.{name}")
         print(f"\n### {module.__doc__.splitlines()[0].rstrip('.')}\n\n{HEADER}")

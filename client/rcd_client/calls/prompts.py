@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
-from rcd_client.arguments import Path, Paths, as_key, exact_key, sent_variables
+from rcd_client.arguments import Path, Paths, RecentKeys, as_key, exact_key, sent_variables
 from rcd_client.calls.templates import RunCompanion, run_companions
 from rcd_client.core import Core
 from rcd_client.fence import Key
@@ -87,7 +87,7 @@ def mcp_prompt(core: Core, servers: Servers) -> Steps[str] | str:
     """
     if type(servers) is not dict and type(servers) is not list:
         servers = mcp_args(servers)["servers"]
-    key = ("mcp_prompt", exact_key(servers))
+    key = ("mcp_prompt", core.state(RecentKeys).key(servers))
     if copy := warm(core, key):
         return copy.value  # type: ignore[no-any-return]
     return lease(core, key, "mcp_prompt", mcp_args(servers), None, str)

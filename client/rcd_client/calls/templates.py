@@ -34,13 +34,16 @@ def render(
     base: Path | None = None,
     strict: bool = False,
     companion: RunCompanion | None = None,
+    keep_bom: bool = False,
 ) -> Steps[str] | str:
     """The template from the first of `dirs` that has it, filled in.
 
     Relative `dirs`, and a folder in a name, resolve against `base` if it is given. With `strict`,
     an unfilled placeholder is an error. `companion` returns a companion's variables.
+    `keep_bom` leaves a file's byte-order mark in the text, as Agent Zero does.
     """
-    key = (False, name, base, companion is not None, as_key("dirs", dirs))
+    dirs = tuple(dirs) if type(dirs) is list else as_key("dirs", dirs)
+    key = ("render", name, dirs, base, companion is not None, keep_bom)
     return _fill(core, key, variables, strict, companion)  # type: ignore[no-any-return]
 
 
@@ -53,9 +56,10 @@ def parse(
     base: Path | None = None,
     strict: bool = False,
     companion: RunCompanion | None = None,
+    keep_bom: bool = False,
 ) -> Steps[Any] | Any:
     """Like `render`, without conditions or code fences. One JSON fence gives its object."""
-    key = (True, name, base, companion is not None, as_key("dirs", dirs))
+    key = ("parse", name, as_key("dirs", dirs), base, companion is not None, keep_bom)
     return _fill(core, key, variables, strict, companion)
 
 
@@ -70,7 +74,9 @@ def _fill(
         variables = _NOTHING if variables is None else checked_variables(variables)
     fence = core.fence
     try:
-        copy = fence.copies.get(key)
+        copy = fence.latest.get(key[1])
+        if (copy is None or copy.key != key) and (copy := fence.copies.get(key)):
+            fence.latest[key[1]] = copy
     except TypeError:  # an argument of the wrong type, which the slow path will name
         copy = None
     # Only the last plan needs the fence: its key says which observations it was made for.
@@ -91,13 +97,14 @@ def _fetch_and_fill(
     strict: bool,
     companion: RunCompanion | None,
 ) -> Steps[Any]:
-    parsing, name, base, has_companion, dirs = key
+    call, name, dirs, base, has_companion, keep_bom = key
     paths = Paths(base)
     args = {
         "name": name.__fspath__() if hasattr(name, "__fspath__") else name,
         "dirs": paths.many("dirs", dirs),
         "base": paths.base,
-        "parsing": parsing,
+        "parsing": call == "parse",
+        "keep_bom": keep_bom,
         "companions": has_companion,
     }
     scopes: dict[str, Variables] = {}

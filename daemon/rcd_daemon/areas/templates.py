@@ -40,7 +40,8 @@ def plan(
     base: str | None = None,
     parsing: bool = False,
     companions: bool = False,
+    keep_bom: bool = False,
     inputs: list[list[Any]] | None = None,
 ) -> dict[str, Any]:
-    template = Template(name, tuple(dirs), base, parsing, companions)
+    template = Template(name, tuple(dirs), base, parsing, companions, keep_bom)
     return compile_plan(disk, template, tuple(map(tuple, inputs or ())))

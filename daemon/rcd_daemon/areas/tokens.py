@@ -32,27 +32,26 @@ _loading_threads = ThreadPoolExecutor(8, "rcd-count-load")
 def count_tokens(
     services: Services, text: str, encoding: str = DEFAULT_ENCODING, model: str | None = None
 ) -> int | Awaitable[int]:
-    return _schedule(services, partial(COUNTER.count, text), len(text), encoding, model)
+    return _schedule(partial(COUNTER.count, text), len(text), encoding, model)
 
 
 def count_tokens_batch(
     services: Services, texts: list[str], encoding: str = DEFAULT_ENCODING, model: str | None = None
 ) -> list[int] | Awaitable[list[int]]:
     size = sum(map(len, texts)) + _TEXT_OVERHEAD * len(texts)
-    return _schedule(services, partial(COUNTER.count_each, texts), size, encoding, model)
+    return _schedule(partial(COUNTER.count_each, texts), size, encoding, model)
 
 
 def count_tokens_running(
     services: Services, text: str, encoding: str = DEFAULT_ENCODING, model: str | None = None
 ) -> tuple[list[int], list[int]] | Awaitable[tuple[list[int], list[int]]]:
-    return _schedule(services, partial(COUNTER.running_totals, text), len(text), encoding, model)
+    return _schedule(partial(COUNTER.running_totals, text), len(text), encoding, model)
 
 
 def _schedule(
-    services: Services, job: Callable[[str, bool], T], size: int, encoding: str, model: str | None
+    job: Callable[[str, bool], T], size: int, encoding: str, model: str | None
 ) -> T | Awaitable[T]:
     """Run `job(vocabulary, may_load)` where it holds up no one else."""
-    services.area_stats["tokens"] = COUNTER.figures
 
     def load_and_run() -> Awaitable[T]:
         return asyncio.get_running_loop().run_in_executor(

@@ -53,11 +53,11 @@ class Disk:
         with suppress(BadFile):  # the obstacle is recorded, and whoever reads the path meets it
             self._resolve(path, content=True)
 
-    def read_text(self, path: str) -> str:
+    def read_text(self, path: str, keep_bom: bool = False) -> str:
         """A regular file's text, without a byte-order mark and with LF line ends."""
-        name = self._expect(path, FILE)
+        name, encoding = self._expect(path, FILE), "utf-8" if keep_bom else "utf-8-sig"
         try:
-            with open(os.open(name.path, OPEN_FLAGS), encoding="utf-8-sig") as file:
+            with open(os.open(name.path, OPEN_FLAGS), encoding=encoding) as file:
                 size = os.fstat(file.fileno()).st_size
                 if size > _LOOP_BYTES:
                     self.leave_loop()

@@ -37,7 +37,7 @@ class Name(Fact):
 
     __slots__ = (
         *("children", "content", "file_system", "guarded", "identity"),
-        *("name", "parent", "path", "wd"),
+        *("name", "parent", "path", "reports_arrivals", "wd"),
     )
 
     def __init__(self, paths: "Paths", run: Run, parent: "Name | None", name: str) -> None:
@@ -50,6 +50,7 @@ class Name(Fact):
         self.identity = Identity(MISSING)
         self.wd: int | None = None
         self.guarded = False
+        self.reports_arrivals = False
         self.children: dict[str, Name] = {}
         self.content: Content | None = None
 
@@ -63,6 +64,7 @@ class Name(Fact):
         siblings = self.parent.children if self.parent else self.paths.top
         if siblings.get(self.name) is self:
             del siblings[self.name]
+            self.paths.directories.pop(self.path, None)
 
     def look(self, run: Run) -> Identity:
         return run.touch(self.remote, lambda: observe.identify(self.path))
@@ -101,6 +103,7 @@ class Paths:
         self.watcher = watcher
         self.mounts = mounts
         self.top: dict[str, Name] = {}  # holds the root directory, while anything needs it
+        self.directories: dict[str, Name] = {}  # the watched ones, by their real paths
         self.degraded: set[Name] = set()  # the topmost names that stat checks
         self._no_inotify = watcher.failure if use_inotify else "inotify is switched off"
 
@@ -109,8 +112,10 @@ class Paths:
 
     def resolve(self, user: Node, run: Run, path: str) -> Name:
         """Where an absolute path leads, or the name at which it fails. `user` depends on that."""
-        root = current = self._step(user, run, None, "")
-        pending = path.split("/")[::-1]
+        root = self._step(user, run, None, "")
+        folder, _, last = path.rpartition("/")
+        current = self.directories.get(folder)
+        current, pending = (current, [last]) if current else (root, path.split("/")[::-1])
         links = 0
         while pending and current.identity.kind not in (MISSING, DENIED):
             name = pending.pop()
@@ -174,6 +179,8 @@ class Paths:
         link(user, node)  # again, now that it is known whether stat must check it
         if node.alive:
             siblings[name] = node
+            if node.identity.kind == DIRECTORY and not node.checked:
+                self.directories[node.path] = node
         return node
 
     def _establish(self, node: Name, run: Run) -> None:
@@ -181,6 +188,8 @@ class Paths:
         parent = node.parent
         reason = self._reason_not_to_watch(node)
         if not reason and node.alive:
+            if self._is_watched_absence(node, run):
+                return
             reason = self._watch(node)
         node.identity = node.look(run)
         if node.identity.kind not in (MISSING, DENIED):
@@ -192,6 +201,14 @@ class Paths:
                 self.degraded.add(node)
         elif (node.wd is None) != (node.identity.kind == MISSING):
             invalidate(node)  # it came or went between the watch and the look
+
+    def _is_watched_absence(self, node: Name, run: Run) -> bool:
+        """Most names tried in a search directory are absent, and it reports arrivals already."""
+        parent = node.parent
+        if not (parent and parent.wd and parent.reports_arrivals) or node.look(run).kind != MISSING:
+            return False
+        node.topics.append(self.watcher.subscribe(node, parent.wd, node.name))
+        return True
 
     def _reason_not_to_watch(self, node: Name) -> str | None:
         if self._no_inotify:
@@ -213,6 +230,7 @@ class Paths:
                 return _NOT_WATCHED.get(error.errno or 0, error.strerror)
             self._listen(node, parent, node.name, inotify.ARRIVAL_EVENTS)
             self._guard(parent)
+            parent.reports_arrivals = True
             return None
         node.topics.append(self.watcher.subscribe(node, node.wd, inotify.IDENTITY))
         if parent and not parent.guarded:

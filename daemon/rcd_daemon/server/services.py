@@ -10,6 +10,7 @@ from typing import Any
 import rcd_daemon
 from rcd_daemon.cache.cache import Cache
 from rcd_daemon.config import cache_config
+from rcd_daemon.tokens import COUNTER
 
 
 def _installed_at() -> int | None:
@@ -28,7 +29,7 @@ class Services:
         self.stopping = asyncio.Event()
         self.connections_by_pid: Counter[int] = Counter()
         # For an area that keeps its own cache: its figures for `rcd status`.
-        self.area_stats: dict[str, Callable[[], dict[str, int]]] = {}
+        self.area_stats: dict[str, Callable[[], dict[str, int]]] = {"tokens": COUNTER.figures}
         # Run in order, once the last request is answered.
         self.on_stop: list[Callable[[], None]] = []
         self._installed_at = _installed_at()

@@ -35,6 +35,7 @@ class Template(NamedTuple):
     base: str | None
     parsing: bool  # by the rules of `parse`
     companions: bool  # whether the client runs them
+    keep_bom: bool = False
 
 
 def compile_plan(
@@ -66,7 +67,7 @@ class _Compiler:
         self._characters = 0
 
     def plan(self) -> dict[str, Any]:
-        name, dirs, _, parsing, _ = self._template
+        name, dirs, _, parsing, *_ = self._template
         if not parsing:
             name, dirs = self._split_folder(name, dirs)
         path = self._disk.use(_find, name, dirs)
@@ -88,7 +89,7 @@ class _Compiler:
         }
 
     def _parse(self, path: str, dirs: Dirs) -> tuple[str, bool]:
-        source = self._disk.use(Disk.read_text, path)
+        source = self._disk.use(Disk.read_text, path, self._template.keep_bom)
         scope = self._scope(path, dirs, beside=os.path.dirname(path))
         text = self._mark(syntax.remove_fences(source), scope)
         if syntax.is_one_json_fence(source):
@@ -99,7 +100,7 @@ class _Compiler:
         place = path, dirs
         if place not in self._done:
             self._enter(place)
-            source = self._disk.use(Disk.read_text, path)
+            source = self._disk.use(Disk.read_text, path, self._template.keep_bom)
             scope = self._scope(os.path.basename(path), dirs, beside=self._template.base)
             text = self._mark(self._apply_conditions(source, path, scope), scope)
             text = self._expand_original(text, path, dirs)

@@ -43,6 +43,7 @@ METHODS = (
         {
             "base": PATH,
             "parsing": BOOL,
+            "keep_bom": BOOL,
             "companions": BOOL,
             "inputs": list_of("a list of [name, scope, how, value]", _INPUT),
         },

@@ -67,6 +67,7 @@ def test_a_value_cannot_steer_an_include_to_another_folder(render, value):
 
 def test_a_byte_order_mark_is_dropped(render):
     assert render('\ufeffa{{include "p.md"}}', files={"p.md": "\ufeffb"}) == "ab"
+    assert render('a{{include "p.md"}}', keep_bom=True) == "a\ufeffb"
 
 
 @pytest.mark.parametrize("back", ["t.md", "./t.md"])
@@ -123,6 +124,18 @@ def test_keys_tell_apart_what_prints_differently(rcd, tmp_path):
             expected = f"{'ok' if str(value) == shown else ''} {value}"
             assert rcd.render("t.md", [tmp_path], {"v": value, "shown": shown}) == expected
         changing.append(0)
+
+
+def test_a_repeated_render_sees_each_kind_of_change_to_its_variables(rcd, tmp_path):
+    write_tree(tmp_path, {"t.md": "{{v}}"})
+    variables, changing = {}, []
+    for value in ("a", 1, True, None, changing, changing, "a"):
+        variables["v"] = value
+        changing.append(0)
+        assert [rcd.render("t.md", [tmp_path], variables) for _ in "12"] == [str(value)] * 2
+    assert [rcd.render("t.md", [tmp_path]) for _ in "12"] == ["{{v}}"] * 2
+    with pytest.raises(TemplateError):
+        rcd.render("t.md", [tmp_path], strict=True)
 
 
 def test_objects_print_as_they_do_here_also_when_the_daemon_fills_them_in(rcd, tmp_path):
