@@ -63,6 +63,8 @@ class BlockingCore(Core):
             except BaseException as error:
                 resume, value = steps.throw, error
 
+    settle = drive
+
     def _request(self, request: Request, deadline: float) -> Any:
         data = messages.request(0, request.method, request.args)
         attempts_left = ATTEMPTS
@@ -113,3 +115,10 @@ def blocking(call: Callable[..., Any]) -> Callable[..., Any]:
         return self.drive(result) if type(result) is GeneratorType else result
 
     return method
+
+
+def unwrapped(
+    call: Callable[Concatenate[Core, P], Steps[T] | T],
+) -> Callable[Concatenate[BlockingCore, P], T]:
+    """A call that hands its steps to `settle` is its own method, which spares a warm one a tenth."""
+    return call  # type: ignore[return-value]

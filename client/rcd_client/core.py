@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import rcd_protocol
 from rcd_client.channel import Channel, connect, time_left
 from rcd_client.fence import Fence
+from rcd_client.steps import Steps
 from rcd_protocol import limits, location
 from rcd_protocol.errors import Unavailable
 
@@ -18,6 +19,7 @@ from rcd_protocol.errors import Unavailable
 ATTEMPTS = 4
 
 State = TypeVar("State")
+T = TypeVar("T")
 
 _cores: "weakref.WeakSet[Core]" = weakref.WeakSet()
 
@@ -52,6 +54,10 @@ class Core:
             return self._states[kind]  # type: ignore[no-any-return]
         except KeyError:
             return self._states.setdefault(kind, kind())  # type: ignore[no-any-return]
+
+    def settle(self, steps: Steps[T]) -> Steps[T] | T:
+        """The steps' result if this client can block for it, and else the steps."""
+        return steps
 
     def _after_fork(self) -> None:
         self._attaching = allocate_lock()

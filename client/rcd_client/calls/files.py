@@ -45,7 +45,7 @@ def get_settings(
         "defaults": dict(defaults) if isinstance(defaults, Mapping) else defaults,
         "env_prefix": env_prefix,
     }
-    return _fetch(core, key, "get_settings", args, paths, copier)
+    return core.settle(_fetch(core, key, "get_settings", args, paths, copier))
 
 
 def get_presets(core: Core, files: Iterable[Path]) -> Steps[Any] | Any:
@@ -76,7 +76,9 @@ def _of_paths(
     if copy := warm(core, key):
         return copy.value()
     paths = Paths()
-    return _fetch(core, key, method, {argument: paths.many(argument, key[1])}, paths, build)
+    return core.settle(
+        _fetch(core, key, method, {argument: paths.many(argument, key[1])}, paths, build)
+    )
 
 
 def _fetch(

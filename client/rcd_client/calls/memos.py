@@ -39,7 +39,7 @@ def watch(
         _places(files, dirs, trees, exists),
         (pattern, as_key("exclude", exclude), depth),
     )
-    return None if warm(core, key) else _watch(core, key[1], key[2])
+    return None if warm(core, key) else core.settle(_watch(core, key[1], key[2]))
 
 
 def memo(
@@ -69,7 +69,7 @@ def memo(
     local_key = ("memo", exact, places, shared, copy)
     if found := warm(core, local_key):
         return found.value()
-    return _find_or_run(core, local_key, key, function)
+    return core.settle(_find_or_run(core, local_key, key, function))
 
 
 def _places(*given: Iterable[Path]) -> tuple[tuple[Path, ...], ...]:

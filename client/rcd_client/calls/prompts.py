@@ -40,7 +40,9 @@ def skills_prompt(
     if copy := warm(core, key):
         return copy.value  # type: ignore[no-any-return]
     paths = Paths()
-    return lease(core, key, "skills_prompt", skills_args(paths, *given), paths.cwd, str)
+    return core.settle(
+        lease(core, key, "skills_prompt", skills_args(paths, *given), paths.cwd, str)
+    )
 
 
 def tools_prompt(
@@ -73,10 +75,10 @@ def tools_prompt(
         paths, dirs, pattern, variables, tool_variables, requires, allow, block, strict
     )
     if not companion:
-        return lease(core, key, "tools_prompt", args, paths.cwd, str)
+        return core.settle(lease(core, key, "tools_prompt", args, paths.cwd, str))
     layer = {"name": "tools", "method": "tools_prompt", "args": args}
-    return _text_of(
-        _assemble(core, ("layer", key), [layer], {"count": False}, companion, paths.cwd)
+    return core.settle(
+        _text_of(_assemble(core, ("layer", key), [layer], {"count": False}, companion, paths.cwd))
     )
 
 
@@ -90,7 +92,7 @@ def mcp_prompt(core: Core, servers: Servers) -> Steps[str] | str:
     key = ("mcp_prompt", core.state(RecentKeys).key(servers))
     if copy := warm(core, key):
         return copy.value  # type: ignore[no-any-return]
-    return lease(core, key, "mcp_prompt", mcp_args(servers), None, str)
+    return core.settle(lease(core, key, "mcp_prompt", mcp_args(servers), None, str))
 
 
 def system_prompt(
@@ -108,7 +110,7 @@ def system_prompt(
     if not all(isinstance(layer, Layer) for layer in layers):
         raise BadRequest("layers must be a list of Layer, such as Layer.template(...)")
     wire = [messages.unpack(layer.packed) for layer in layers]
-    return _assemble(core, key, wire, {"encoding": encoding}, companion, None)
+    return core.settle(_assemble(core, key, wire, {"encoding": encoding}, companion, None))
 
 
 def _assemble(

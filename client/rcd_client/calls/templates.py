@@ -87,7 +87,7 @@ def _fill(
             break
         copy.used = True
         copy = fence.copies.get((key, plan.label, plan.observe(variables, _NOTHING)))
-    return _fetch_and_fill(core, key, variables, strict, companion)
+    return core.settle(_fetch_and_fill(core, key, variables, strict, companion))
 
 
 def _fetch_and_fill(

@@ -28,12 +28,18 @@ COMMANDS = {
 }
 
 
+def _formatter(prog: str) -> argparse.HelpFormatter:
+    return argparse.HelpFormatter(prog, width=80)  # to measure the terminal it would load shutil
+
+
 def main(argv: list[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else argv
     if argv and argv[0] in COMMANDS:
         module, summary = COMMANDS[argv[0]]
         command = importlib.import_module(f"rcd_daemon.cli.{module}")
-        parser = argparse.ArgumentParser(f"rcd {argv[0]}", description=summary)
+        parser = argparse.ArgumentParser(
+            f"rcd {argv[0]}", description=summary, formatter_class=_formatter
+        )
         parser.set_defaults(command=argv[0])
         command.configure(parser)
         try:
