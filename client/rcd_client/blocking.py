@@ -120,5 +120,5 @@ def blocking(call: Callable[..., Any]) -> Callable[..., Any]:
 def unwrapped(
     call: Callable[Concatenate[Core, P], Steps[T] | T],
 ) -> Callable[Concatenate[BlockingCore, P], T]:
-    """A call that hands its steps to `settle` is its own method, which spares a warm one a tenth."""
+    """A call that hands its steps to `settle` is its own method. That saves a warm one a tenth."""
     return call  # type: ignore[return-value]

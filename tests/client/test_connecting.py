@@ -20,7 +20,8 @@ PRINT_PID = "from rcd_client import Client; print(Client(timeout=60).status()['p
 
 
 def test_importing_the_client_loads_nothing_else_and_no_asyncio(shared_daemon):
-    code = "import sys; old = set(sys.modules); from rcd_client import Client; print(*set(sys.modules) - old)"
+    code = "import sys; old = {*sys.modules}; from rcd_client import Client\n"
+    code += "print(*{*sys.modules} - old)"
     loaded = {name.partition(".")[0] for name in shared_daemon.python(code).split()}
     ours = {name for name in loaded - sys.stdlib_module_names if "cython" not in name}
     assert ours == {"msgpack", "rcd_client", "rcd_protocol"}

@@ -5,14 +5,11 @@ import os
 import select
 import socket
 import threading
-import time
 from pathlib import Path
 
 import pytest
 
 from rcd_client import Unavailable, fence
-from rcd_client.calls import templates
-from rcd_client.steps import Request
 from rcd_daemon.watch.publisher import Publisher
 from rcd_protocol.page import BUSY, LOG_WORDS, STATE, Page
 from tests.support.daemon import Daemon
@@ -130,13 +127,16 @@ def test_descriptors_come_only_with_a_first_reply(shared_daemon):
 
 def overtaken(rcd, file, meanwhile):
     """Render, with something happening between the daemon's reply and its arrival."""
-    steps = templates.render(rcd, file.name, [file.parent])
-    request = next(steps)
-    assert isinstance(request, Request)
-    reply = rcd._request(request, deadline=time.monotonic() + 60)
-    meanwhile()
-    with pytest.raises(StopIteration):
-        steps.send(reply)
+
+    def delayed(request, deadline):
+        del rcd._request
+        reply = rcd._request(request, deadline)
+        meanwhile()
+        return reply
+
+    rcd._request = delayed
+    render(rcd, file)
+    assert "_request" not in vars(rcd)
 
 
 def test_a_reply_that_another_thread_has_read_past_is_not_trusted(rcd, file):
