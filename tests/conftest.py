@@ -11,6 +11,22 @@ settings.register_profile(
 settings.load_profile("quick")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--long", action="store_true", help="run the stress tests at full length")
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("--long"):
+        for item in items:
+            item.add_marker(pytest.mark.timeout(0), append=False)
+
+
+@pytest.fixture(scope="session")
+def long(request):
+    """Whether this is the long run, as in `kills = 200 if long else 10`."""
+    return request.config.getoption("--long")
+
+
 @pytest.fixture(scope="session", autouse=True)
 def private_home(tmp_path_factory):
     """No test may reach the daemon, state or settings of whoever runs it."""
