@@ -24,6 +24,7 @@ assert rcd_client.__file__.startswith(sys.prefix), rcd_client.__file__
 with rcd_client.Client(timeout=60) as rcd:
     prompt = rcd.render("greeting.md", ["."], {"name": "world"})
     print(prompt, rcd.count_tokens(prompt), rcd.get_settings(".", {"a": 1, "b": 2}))
+    assert rcd.freeze_system("chat", prompt).system == prompt
 """
 
 
