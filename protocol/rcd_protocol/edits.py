@@ -4,8 +4,17 @@ An edit is `[operation, path, value]`. The path's last step is the key or index 
 to "delete", or to "insert" before. Edits apply in order.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
+
+import msgpack
+
+from rcd_protocol.messages import extend
+
+
+def packer() -> Callable[[object], bytes]:
+    """Packs one message after another, where making a packer for each would be most of the work."""
+    return msgpack.Packer(unicode_errors="surrogatepass", default=extend, buf_size=4096).pack  # type: ignore[no-any-return]
 
 
 class Draft:

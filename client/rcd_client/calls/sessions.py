@@ -6,10 +6,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple, Protocol, TypedDict, Unpack
 
 from rcd_client.core import Core
+from rcd_client.session_delta import NOTHING, Latest, delta
 from rcd_client.steps import Steps, ask
 from rcd_protocol import messages
 from rcd_protocol.edits import edited
 from rcd_protocol.errors import BadRequest, RcdError, Unavailable
+from rcd_protocol.methods.sessions import APIS
 
 Api = Literal["openai-chat", "openai-responses", "anthropic"]
 
@@ -137,7 +139,7 @@ def prepare_request(
 def _prepare(chat: Chat, body: Any, api: Api, url: str, options: dict[str, Any]) -> Steps[Prepared]:
     args = {"api": api, "endpoint": url, "edits": True} | options
     try:
-        reply = yield from chat.ask("prepare_request", body=body, **args)
+        reply = yield from _send(chat, body, args)
     except BadRequest:
         if _is_plain(body):
             raise
@@ -146,8 +148,25 @@ def _prepare(chat: Chat, body: Any, api: Api, url: str, options: dict[str, Any])
         if plain is None:
             return Prepared(body, None, "the body is not plain data")
         body = {**body, **plain}
-        reply = yield from chat.ask("prepare_request", body=plain, **args)
+        reply = yield from _send(chat, plain, args)
     return Prepared(edited(body, reply["edits"]), reply["request"], reply["skipped"])
+
+
+def _send(chat: Chat, body: Any, args: dict[str, Any]) -> Steps[Any]:
+    key = APIS.get(args["api"])
+    if not (isinstance(body, dict) and isinstance(body.get(key), list)):
+        return (yield from chat.ask("prepare_request", body=body, **args))
+    latest = chat.core.state(Latest)
+    for before in (latest.take(chat.name), NOTHING):
+        changes, packed = delta(before, body[key])
+        reply = yield from chat.ask(
+            "prepare_request", body=body | {key: None}, delta=changes, **args
+        )
+        if "resend" not in reply:
+            break
+    if reply["request"] and not reply["skipped"]:
+        latest.put(chat.name, reply["request"], packed)
+    return reply
 
 
 def record_usage(chat: Chat, request: Prepared, usage: object) -> Steps[dict[str, Any] | None]:

@@ -1,10 +1,13 @@
 """A conversation's messages as hashes and sizes, which is all that rcd keeps of them."""
 
 from hashlib import sha256
-from itertools import accumulate
+from itertools import accumulate, chain, compress, count
+from operator import is_not
 from typing import Any
 
-from .hashing import DIGEST_SIZE, packer
+from rcd_protocol.edits import packer
+
+from .hashing import DIGEST_SIZE
 from .shapes.base import Json, unmarked
 
 _TEXT_TYPES = ("text", "input_text", "output_text")
@@ -13,27 +16,27 @@ _TEXT_TYPES = ("text", "input_text", "output_text")
 class History:
     """Hashes leave out cache markers, and take a string and one text block to be the same."""
 
-    def __init__(self, messages: list[Json]) -> None:
-        self.marked: list[int] = []  # positions of the messages that carry markers
+    def __init__(self, messages: list[Json], earlier: "History | None" = None) -> None:
+        """Messages that are the very objects in an `earlier` history are not hashed again."""
+        self._messages = messages
+        known: list[Json] = earlier._messages[: len(messages)] if earlier else []
+        new = len(messages) - len(known)
+        self._digests: list[bytes] = (earlier._digests[: len(known)] if earlier else []) + [
+            b""
+        ] * new
+        self._sizes: list[int] = (earlier._sizes[: len(known)] if earlier else []) + [0] * new
+        marked = {n for n in earlier.marked if n < len(known)} if earlier else set()
+        changed = compress(count(), map(is_not, known, messages))
         pack = packer()
-        digests, sizes = [], [0]
-        for position, message in enumerate(messages):
-            content = message.get("content")
-            marked = "cache_control" in message
-            if type(content) is list:
-                content, marked_block = _plain(content)
-                marked |= marked_block
-            if marked:
-                self.marked.append(position)
-                message = unmarked(message)
-            if len(message) == 2 and content is not None and "role" in message:
-                packed = pack((message["role"], content))
-            else:
-                packed = pack(sorted({**message, "content": content}.items()))
-            digests.append(sha256(packed).digest()[:DIGEST_SIZE])
-            sizes.append(len(packed))
-        self.digests = b"".join(digests)
-        self.sizes = list(accumulate(sizes))  # of the first n messages
+        for position in chain(changed, range(len(known), len(messages))):
+            plain, has_markers = _canonical(messages[position])
+            (marked.add if has_markers else marked.discard)(position)
+            packed = pack(plain)
+            self._digests[position] = sha256(packed).digest()[:DIGEST_SIZE]
+            self._sizes[position] = len(packed)
+        self.marked: list[int] = sorted(marked)  # positions of the messages that carry markers
+        self.digests = b"".join(self._digests)
+        self.sizes = list(accumulate(self._sizes, initial=0))  # of the first n messages
 
     def __len__(self) -> int:
         return len(self.sizes) - 1
@@ -41,6 +44,8 @@ class History:
     def shared_with(self, digests: bytes) -> int:
         """How many leading messages this history has in common with another."""
         low, high = 0, min(len(self), length(digests))
+        if self.digests[: high * DIGEST_SIZE] == digests[: high * DIGEST_SIZE]:
+            return high
         while low < high:
             middle = (low + high + 1) // 2
             if digests.startswith(self.digests[: middle * DIGEST_SIZE]):
@@ -58,6 +63,21 @@ class History:
 
 def length(digests: bytes) -> int:
     return len(digests) // DIGEST_SIZE
+
+
+def _canonical(message: Json) -> tuple[object, bool]:
+    content, marked = message.get("content"), False
+    if type(content) is list:
+        content, marked = _plain(content)
+    if "cache_control" in message:
+        message, marked = unmarked(message), True
+    if len(message) == 2 and content is not None and "role" in message:
+        return (message["role"], content), marked
+    return sorted({**message, "content": content}.items(), key=_by_key), marked
+
+
+def _by_key(item: tuple[object, object]) -> str:
+    return str(item[0])
 
 
 def _plain(blocks: list[Any], nested: bool = False) -> tuple[Any, bool]:

@@ -6,6 +6,7 @@ from itertools import groupby
 
 from . import explain, tools
 from .hashing import digest
+from .history import History
 from .prompt.rewrites import Rewrites
 from .providers.cache_fields import CacheFields
 from .providers.endpoints import Endpoint
@@ -45,12 +46,25 @@ class Options:
 class Preparation:
     """Edits `body`. The session learns of the request only through `remember`."""
 
-    def __init__(self, session: Session, body: Body, endpoint: Endpoint, options: Options) -> None:
+    def __init__(
+        self,
+        session: Session,
+        body: Body,
+        endpoint: Endpoint,
+        options: Options,
+        earlier: History | None,
+    ) -> None:
         self._session, self._body, self._options = session, body, options
         self._tail = Tail(body, options.tail)
+        self.history = History(body.messages[body.lead :], earlier)
         append = options.on_change == "append"
         self._request = Request(
-            body, endpoint, options.rewrites, append=append, compacted=options.compacted
+            body,
+            self.history,
+            endpoint,
+            options.rewrites,
+            append=append,
+            compacted=options.compacted,
         )
         self._plan = plan = follow(session.threads, self._request)
         self._before = before = plan.match.thread if plan.match else None
@@ -58,7 +72,7 @@ class Preparation:
         body.set_system(plan.pin.parts)
 
         self._fields = fields = CacheFields(body, endpoint, options.retention == "long")
-        fields.mend(self._request.history.marked)
+        fields.mend(self.history.marked)
         fields.sent += _insert_updates(body, plan)
         # Another agent's prompt shares no prefix with this one, so it does not share the key.
         self._key = (
@@ -70,19 +84,24 @@ class Preparation:
         self._tail.restore()
 
     @property
+    def size(self) -> int:
+        """Of the host's prompt and messages, in bytes."""
+        return self.history.sizes[-1] + self._tail.size + sum(map(len, self._body.prompt.parts))
+
+    @property
     def is_warmup(self) -> bool:
         if self._options.warmup is not None:
             return self._options.warmup
         options, match = self._body.body.get("prompt_cache_options"), self._plan.match
         limit = self._body.output_limit()
         # One token is also what a classifier asks for, but not of a history that it sent before.
-        repeats = match is not None and match.shared == len(self._request.history)
+        repeats = match is not None and match.shared == len(self.history)
         prewarm = isinstance(options, dict) and bool(options.get("prewarm"))
         return prewarm or limit == 0 or (limit == 1 and repeats)
 
     def remember(self, turn: Turn, find_turn: Callable[[int], Turn | None]) -> list[Turn]:
         """Moves the session on to this request. Returns the turns to store."""
-        plan, history, body = self._plan, self._request.history, self._body
+        plan, history, body = self._plan, self.history, self._body
         turn.sent, turn.ttl = self._fields.features(), self._fields.ttl()
         turn.minimum, turn.tail = self._request.endpoint.minimum_tokens, self._tail.size
         turn.settings = {n: digest(body.body[n]) for n in _SETTINGS if body.body.get(n) is not None}

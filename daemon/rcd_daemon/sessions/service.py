@@ -9,7 +9,7 @@ from typing import Any
 from rcd_protocol import location
 from rcd_protocol.edits import edited
 from rcd_protocol.errors import BadFile, LimitExceeded
-from rcd_protocol.methods.sessions import PROMPT_CHARACTERS, PROMPT_LINES
+from rcd_protocol.methods.sessions import APIS, PROMPT_CHARACTERS, PROMPT_LINES
 
 from . import reports
 from .freeze import freeze
@@ -18,6 +18,7 @@ from .prompt.rewrites import Prompt, Rewrites
 from .providers.endpoints import Endpoints, normal_url
 from .providers.refusals import refused
 from .providers.usage import read_usage
+from .recent import Recent
 from .shapes import SHAPES, Body, NotUnderstood
 from .state import Session, Turn
 from .storage.store import TURNS_KEPT, Bounds, Store
@@ -34,6 +35,7 @@ class Sessions:
         self._endpoints = Endpoints(config)
         self._store = Store(directory, _bounds(config), clock)
         self._clock = clock
+        self._recent = Recent()
 
     def close(self) -> None:
         self._store.close()
@@ -65,34 +67,42 @@ class Sessions:
         takes: dict[str, bool] | None = None,
         parent: str | None = None,
         edits: bool = False,
+        delta: dict[str, Any] | None = None,
         **options: Any,
     ) -> dict[str, Any]:
         url = normal_url(endpoint)
         chosen = Options(_take_rewrites(options), **options)
+        held = None
+        if delta and type(body) is dict:
+            if not (held := self._recent.take(session, delta)):
+                return {"resend": True}
+            body = body | {APIS[api]: held.messages}
         model = str(body.get("model") or "")[:_MODEL_CHARACTERS] if type(body) is dict else ""
         with self._store.transaction():
             state = self._use(session, parent)
             now = self._clock()
             # Never reused, even by a session that was forgotten, and exact in JavaScript.
             turn = Turn(max(state.last_turn + 1, int(now * 1e6)), now, url, model)
-            draft, skipped, turns = None, None, [turn]
+            changes, skipped, turns = [], None, [turn]
             try:
                 draft = _read(state, api, body)
             except NotUnderstood as reason:
                 skipped = str(reason)
             else:
-                known = self._endpoints.find(
-                    url, model, takes or {}, self._store.refused(url, model)
+                refusals = self._store.refused(url, model)
+                known = self._endpoints.find(url, model, takes or {}, refusals)
+                work = Preparation(state, draft, known, chosen, held.history if held else None)
+                changes = draft.edits
+                turns = (
+                    [] if work.is_warmup else work.remember(turn, partial(self._store.turn, state))
                 )
-                preparation = Preparation(state, draft, known, chosen)
-                find_turn = partial(self._store.turn, state)
-                turns = [] if preparation.is_warmup else preparation.remember(turn, find_turn)
+                if held and turns:
+                    self._recent.hold(session, turn.id, held, work.history, work.size)
             for changed in turns:
                 state.last_turn = turn.id
                 self._store.put_turn(state, changed)
         reply = {"request": turn.id if turns else None, "skipped": skipped}
-        changes = draft.edits if draft else []
-        return reply | ({"edits": changes} if edits else {"body": edited(body, changes)})
+        return reply | ({"edits": changes} if edits or held else {"body": edited(body, changes)})
 
     def record_usage(
         self, session: str, request: int | None = None, usage: dict[str, Any] | None = None
@@ -161,6 +171,7 @@ class Sessions:
             return True
 
     def forget_session(self, session: str) -> bool:
+        self._recent.forget(session)
         with self._store.transaction():
             existed = self._store.forget(session)
         self._store.erase_log()

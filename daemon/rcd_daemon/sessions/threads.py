@@ -24,14 +24,20 @@ class Request:
     """A request as threads see it."""
 
     def __init__(
-        self, body: Body, endpoint: Endpoint, rewrites: Rewrites, *, append: bool, compacted: bool
+        self,
+        body: Body,
+        history: History,
+        endpoint: Endpoint,
+        rewrites: Rewrites,
+        *,
+        append: bool,
+        compacted: bool,
     ) -> None:
         self.body, self.endpoint, self.rewrites = body, endpoint, rewrites
         self.append, self.compacted = append, compacted
-        self.lead = body.lead
-        self.history = History(body.messages[body.lead :])
+        self.history, self.lead = history, body.lead
         self._views: dict[Rewrites, View] = {}
-        self._after_tools = "user_after_tool" not in endpoint.refused
+        self.after_tools = "user_after_tool" not in endpoint.refused
         # Where a new update would go, as near the end as the API allows; 0 if nowhere.
         self.position, self.role = next(
             (
@@ -45,7 +51,7 @@ class Request:
 
     def takes(self, position: int, role: str) -> bool:
         allowed = role == "user" or self.endpoint.system_messages
-        return allowed and self.body.takes_update(position, role, after_tools=self._after_tools)
+        return allowed and self.body.takes_update(position, role, after_tools=self.after_tools)
 
     def view(self, rewrites: Rewrites) -> View:
         if rewrites not in self._views:
@@ -72,14 +78,16 @@ class Match:
         """Those to replay: the messages before each are the ones that it was first sent after."""
         request = self._request
         reach = min(self.shared, request.position)
-        live = list(
-            takewhile(
-                lambda update: (
-                    update.position <= reach and request.takes(update.position, update.role)
-                ),
-                self.thread.updates,
-            )
-        )
+        # Between two shared messages, an update fits as it did when it was last sent.
+        settled = reach if request.after_tools else 0
+        roles = ("user", "system") if request.endpoint.system_messages else ("user",)
+
+        def fits(update: Update) -> bool:
+            if update.position < settled:
+                return update.role in roles
+            return update.position <= reach and request.takes(update.position, update.role)
+
+        live = list(takewhile(fits, self.thread.updates))
         here = [u for u in live[-_UPDATES_IN_ONE_PLACE:] if u.position == request.position]
         if here and here[-1].role != request.role:
             return live[: -len(here)]  # one place holds one role
@@ -179,7 +187,7 @@ def follow(threads: list[Thread], request: Request) -> Plan:
     updates, told = best.updates, best.told
     if best.difference:
         updates = updates + request.update(best.difference)
-        told = Told(best.difference.lines, request.view(best.thread.pin.applied).values)
+        told = best.difference.told
     return Plan(best.thread.pin, updates, told, best, suspects=best.thread.suspects)
 
 
@@ -212,5 +220,6 @@ def _pin_afresh(request: Request, match: Match | None) -> Plan:
     fresh, view = pin(body.prompt, rewrites, learned[-MOST_LEARNED:])
     fresh.asked = request.rewrites
     difference = Difference(Told(nonblank(view.parts)), view)
-    told = Told(difference.lines, view.values)
-    return Plan(fresh, request.update(difference), told, match, suspects=suspects[:MOST_LEARNED])
+    return Plan(
+        fresh, request.update(difference), difference.told, match, suspects=suspects[:MOST_LEARNED]
+    )

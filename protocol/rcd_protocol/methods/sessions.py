@@ -17,7 +17,8 @@ PROMPT_CHARACTERS = 8 << 20
 PROMPT_LINES = 200_000
 NAME_CHARACTERS = 1024
 
-APIS = ("openai-chat", "openai-responses", "anthropic")
+# Each API, and the field of its body that lists the messages.
+APIS = {"openai-chat": "messages", "openai-responses": "input", "anthropic": "messages"}
 ENDPOINT_FEATURES = ("prompt_cache_key", "breakpoints", "system_messages", "long_retention")
 
 _NAME = Type(
@@ -37,6 +38,15 @@ _FLAGS = map_of("", BOOL)
 _TAKES = Type(
     f"a map from any of {', '.join(ENDPOINT_FEATURES)} to true or false",
     lambda value: _FLAGS.accepts(value) and value.keys() <= set(ENDPOINT_FEATURES),
+)
+
+_DELTA = Type(
+    "a map of base (an integer or nil), keep (an integer), changed (a map) and added (a list)",
+    lambda value: (
+        type(value) is dict
+        and type(value.get("base", "")) in (int, type(None))
+        and [type(value.get(key)) for key in ("keep", "changed", "added")] == [int, dict, list]
+    ),
 )
 
 _SESSION = {"session": _NAME}
@@ -71,7 +81,7 @@ METHODS = (
         "prepare_request",
         "sessions",
         _SESSION | {"body": ANY, "api": one_of(*APIS)},
-        PREPARING | {"endpoint": STR, "edits": BOOL},
+        PREPARING | {"endpoint": STR, "edits": BOOL, "delta": _DELTA},
     ),
     Method("record_usage", "sessions", _SESSION, {"request": INT, "usage": MAP}),
     Method("record_error", "sessions", _SESSION | {"status": INT, "text": STR}, {"request": INT}),

@@ -7,7 +7,11 @@ LONGEST_LINE = 200
 _WHEN = r"(?:date|time|day|datetime|timestamp)"
 _LABEL = rf"(?:(?:local|utc|system)[ _-])?{_WHEN}(?:(?: and | & |[ /_-]){_WHEN})?(?: \([\w /]+\))?"
 _ASSIGNS = r"""(?:[*"]{0,2} ?[:=>][*]{0,2}| is(?: now)?:?)"""
-_LEAD = r"""[\s<*#"-]*"""
+_LEAD = r"""[\s<*#"-]*+"""
+# A quick first look, which most lines fail.
+may_be_clock = re.compile(
+    rf"{_LEAD}(?:[Cc][Uu][Rr]|[Tt][Oo][Dd]|[Tt][Hh][Ee] |[Nn][Oo][Ww]|[Ii][Tt] )"
+).match
 _NOW = re.compile(
     rf"{_LEAD}((?:the )?(?:current|today's|todays)[ _-]?{_LABEL}|today|now"
     rf"|it is now|it is currently|the {_LABEL}(?= is))(?:{_ASSIGNS}|(?<=now)|(?<=currently))",

@@ -45,19 +45,27 @@ class Outline:
     def _scan(self) -> None:
         opened: dict[str, list[tuple[int, bool]]] = defaultdict(list)
         fence = ""
-        for number, line in enumerate(self._lines):
+        fence_start = 0
+        notable = [
+            (number, line)
+            for number, line in enumerate(self._lines)
+            if "<" in line or "#" in line or "```" in line or "~~~" in line
+        ]
+        for number, line in notable:
             text = line.strip()
             if fence:
-                self.fenced.add(number)
                 if text.startswith(fence) and not text.strip(fence[0]):
+                    self.fenced.update(range(fence_start, number))
                     fence = ""
             elif text.startswith(_FENCES) and text[:3] not in text.lstrip(text[0]):
-                fence = text[: len(text) - len(text.lstrip(text[0]))]
+                fence, fence_start = text[: len(text) - len(text.lstrip(text[0]))], number
             else:
                 if line[:1] == "#" and (heading := HEADING.match(text)):
                     self._headings.append((number, len(heading[1]), normal(heading[2])))
                 if "<" in text:
                     self._scan_tags(number, text, opened)
+        if fence:
+            self.fenced.update(range(fence_start, len(self._lines)))
 
     def _scan_tags(self, number: int, text: str, opened: dict[str, list[tuple[int, bool]]]) -> None:
         for tag in TAG.finditer(text):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import compress, count
 
 from . import churn, skills
 from .outline import Outline, Section, Spans, normal
@@ -107,7 +108,11 @@ class _Part:
         surroundings = self._lines_of(lambda section: section.name in SPECIFIC)
         learned = set(self._rewrites.learned)
         labels = tuple(shape.partition("\0")[0] for shape in learned)
-        for number, line in enumerate(self._lines):
+        notable = surroundings.union(compress(count(), map(churn.may_be_clock, self._source)))
+        if labels:
+            notable.update(n for n, line in enumerate(self._source) if line.startswith(labels))
+        for number in sorted(notable):
+            line = self._lines[number]
             if not line or len(line) > churn.LONGEST_LINE:
                 continue
             name = None

@@ -25,7 +25,7 @@ Patch = list[tuple[int, int, list[str]]]
 
 
 def nonblank(parts: Iterable[str]) -> list[str]:
-    return [line for part in parts for line in part.split("\n") if line and not line.isspace()]
+    return list(filter(str.strip, "\n".join(parts).split("\n")))
 
 
 @dataclass(slots=True)
@@ -34,6 +34,7 @@ class Told:
 
     lines: list[str]
     values: dict[str, str] = field(default_factory=dict)
+    parts: list[str] | None = None  # the texts that the lines came from, where known
 
     def apply(self, patch: Patch, values: dict[str, str | None]) -> None:
         for start, end, lines in reversed(patch):
@@ -56,8 +57,8 @@ class Difference:
 
     def __init__(self, told: Told, view: View) -> None:
         self._told, self._view = told, view
-        self.lines = nonblank(view.parts)
-        self._hunks = diff(told.lines, self.lines)
+        self.lines = told.lines if told.parts == view.parts else nonblank(view.parts)
+        self._hunks = [] if self.lines is told.lines else diff(told.lines, self.lines)
         self.patch: Patch = [
             (h.start, h.end, self.lines[h.new_start : h.new_end]) for h in self._hunks
         ]
@@ -68,6 +69,11 @@ class Difference:
             for name in told.values | view.values
             if told.values.get(name) != view.values.get(name)
         }
+
+    @property
+    def told(self) -> Told:
+        """What the model knows once it has had this update."""
+        return Told(self.lines, self._view.values, self._view.parts)
 
     def __bool__(self) -> bool:
         return bool(self.patch or self.values)
