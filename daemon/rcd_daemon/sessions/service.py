@@ -98,8 +98,9 @@ class Sessions:
                 )
                 if held and turns:
                     self._recent.hold(session, turn.id, held, work.history, work.size)
+            if turns:
+                state.last_turn, state.requests = turn.id, state.requests + 1
             for changed in turns:
-                state.last_turn = turn.id
                 self._store.put_turn(state, changed)
         reply = {"request": turn.id if turns else None, "skipped": skipped}
         return reply | ({"edits": changes} if edits or held else {"body": edited(body, changes)})

@@ -82,4 +82,5 @@ class Session:
     frozen_pin: Pin | None = None
     frozen: Frozen = field(default_factory=Frozen)
     last_turn: int = 0
+    requests: int = 0
     totals: Counter[str] = field(default_factory=Counter)

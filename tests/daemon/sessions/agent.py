@@ -165,3 +165,12 @@ def in_force(system, updates):
         for line in lines(rest.partition("Current values, replacing earlier ones:")[2]):
             values[line.partition(":")[0]] = line
     return rules + Counter(values.values())
+
+
+def skills_block(numbers):
+    skills = "".join(
+        f"  <skill>\n    <name>skill-{n}</name>\n    <description>Does thing {n}.</description>\n"
+        f"    <location>/skills/skill-{n}/SKILL.md</location>\n  </skill>\n"
+        for n in numbers
+    )
+    return f"<available_skills>\n{skills}</available_skills>"

@@ -89,6 +89,7 @@ class Stored:
             "frozen_pin": session.frozen_pin and self._id(session.frozen_pin, new),
             "frozen": _values(session.frozen),
             "last_turn": session.last_turn,
+            "requests": session.requests,
             "totals": dict(session.totals),
         }
         return pack(head), new

@@ -153,7 +153,7 @@ class Store:
     def put_turn(self, session: Session, turn: Turn) -> None:
         row = self._fetched[session.name].row
         self._db.execute("REPLACE INTO turns VALUES (?, ?, ?)", (row, turn.id, pack_turn(turn)))
-        if random.random() < 1 / 64:  # trimming walks the session's turns, so it is done seldom
+        if turn.id == session.last_turn and session.requests % 64 == 0:  # it walks all the turns
             self.drop_turns(session, keep=TURNS_KEPT)
 
     def drop_turns(self, session: Session, keep: int) -> None:

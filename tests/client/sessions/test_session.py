@@ -1,0 +1,108 @@
+import asyncio
+import warnings
+
+import pytest
+from openai import omit
+from openai.types.chat import ChatCompletionMessage
+
+from rcd_client import AsyncClient, CacheWarning, Unavailable
+from rcd_client.calls import sessions
+from tests.daemon.sessions.agent import PROMPT, Agent, lines, name
+
+
+def test_leaving_the_block_runs_the_guard(rcd):
+    agent = Agent(rcd)
+    agent.send()
+    with (
+        pytest.warns(CacheWarning, match="0.0%, below 90%") as caught,
+        rcd.session(agent.chat.name),
+    ):
+        pass
+    assert caught[0].filename == __file__
+    agent.send()
+    with warnings.catch_warnings(action="error"):
+        with rcd.session(agent.chat.name, warn_below=0.4), rcd.session(name()):
+            pass
+        with pytest.raises(KeyError), rcd.session(agent.chat.name):
+            raise KeyError
+
+
+def test_the_async_session_has_the_same_calls(rcd, shared_daemon):
+    async def talk():
+        client = shared_daemon.client(AsyncClient)
+        async with client, client.session(agent.chat.name) as chat:
+            request = await chat.prepare_request(agent.body, agent.api)
+            assert not await chat.record_error(request, 400, "no")
+            await chat.record_usage(request, {"input_tokens": 9, "cache_read_input_tokens": 1})
+            return await (await client.session(chat.name)).stats()
+
+    agent = Agent(rcd)
+    with pytest.warns(CacheWarning):
+        assert asyncio.run(talk()) == agent.chat.stats()
+
+
+def test_only_changed_messages_cross_the_socket(daemon, rcd, monkeypatch):
+    deltas = []
+    ask = sessions.ask
+    monkeypatch.setattr(
+        sessions, "ask", lambda m, **a: deltas.append(a.get("delta")) or ask(m, **a)
+    )
+
+    def sent():
+        deltas.clear()
+        agent.send()
+        return [len(delta["changed"]) + len(delta["added"]) for delta in deltas if delta]
+
+    agent = Agent(rcd).say().say()
+    assert sent() == [6]
+    agent.say().prompt += "\nMore."
+    assert sent() == [3]
+    daemon.restart()
+    agent.say()
+    assert sent() == [2, 10] and agent.extended()
+
+
+def test_a_message_changed_in_place_is_seen(rcd):
+    agent = Agent(rcd)
+    agent.send()
+    agent.prompt += "\nMore."
+    agent.say().send()
+    agent.messages[-1]["content"] = "Changed in place."
+    agent.send()
+    assert "Changed in place.\n\n<system-update>" in agent.text
+    assert agent.in_force() == lines(agent.prompt)
+
+
+def test_a_body_may_hold_an_sdks_objects(rcd):
+    agent = Agent(rcd).say()
+    agent.prompt += "\nCurrent date: 2027-01-02"
+    agent.messages[1] = ChatCompletionMessage(role="assistant", content="Done.")
+    body = agent.chat.prepare_request(agent.body | {"tools": omit}, agent.api).body
+    assert body["messages"][0]["content"] == PROMPT and body["tools"] is omit
+    assert body["messages"][2] == {"role": "assistant", "content": "Done."}
+
+
+def test_without_a_daemon_calls_raise_unless_they_may_fall_back(daemon, rcd):
+    daemon.kill()
+    with pytest.raises(Unavailable):
+        Agent(rcd).send()
+    agent = Agent(rcd, fallback=True)
+    with pytest.warns(CacheWarning, match="as they were written") as caught, agent.chat:
+        assert [agent.send(), agent.send()] == [agent.body] * 2
+    assert len(caught) == 1
+    daemon.start()
+    agent.send()
+    assert agent.chat.stats()["turns"] == 1
+
+
+def test_a_hung_daemon_is_waited_for_once(daemon, monkeypatch):
+    rcd = daemon.client(timeout=0.3)
+    waits = []
+    unavailable = rcd._unavailable
+    monkeypatch.setattr(rcd, "_unavailable", lambda error: waits.append(1) or unavailable(error))
+    with daemon.paused(), pytest.warns(CacheWarning, match="did not answer"):
+        for _ in range(3):
+            agent = Agent(rcd, fallback=True)
+            with agent.chat:
+                assert agent.send() == agent.body
+    assert len(waits) == 1

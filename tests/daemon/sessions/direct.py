@@ -1,0 +1,24 @@
+"""The real client and the real sessions, with the wire's encoding but without its socket."""
+
+from rcd_client import Client
+from rcd_protocol import messages, methods
+
+
+class Direct(Client):
+    def __init__(self, make):
+        super().__init__(autostart=False)
+        self.now = 1_800_000_000.0
+        self._make = make
+        self.sessions = make(self._clock, {})
+
+    def _clock(self):
+        return self.now
+
+    def restart(self, config=None):
+        """Drops all that was in memory."""
+        self.sessions.close()
+        self.sessions = self._make(self._clock, config or {})
+
+    def _request(self, request, deadline):
+        args = methods.find(request.method).check(messages.unpack(messages.pack(request.args)))
+        return messages.unpack(messages.pack(getattr(self.sessions, request.method)(**args)))
