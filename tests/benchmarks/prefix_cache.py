@@ -105,6 +105,8 @@ def rows():
     cases = (
         ("a time line changes", "openai-chat", clock, {10: 3, 30: 8}),
         ("nothing changes", "openai-chat", steady, {10: 1}),
+        # The line travels in an update all the same, whose wording is paid for once.
+        ("a time line stays the same", "openai-chat", lambda turn: clock(0), {10: None}),
         ("an unrecognised line changes", "openai-chat", status, {10: 3}),
         ("a time line changes", "openai-responses", clock, {10: 3}),
         ("a time line changes", "anthropic", clock, {10: 3}),

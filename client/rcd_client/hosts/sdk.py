@@ -5,7 +5,6 @@ body of `create`, `parse`, `stream` and their beta and raw forms alike, and need
 SDKs' private methods.
 """
 
-import asyncio
 import json
 from collections.abc import AsyncIterator, Iterator
 from typing import Any, TypeVar, cast
@@ -149,7 +148,9 @@ class _AsyncHttp(_Proxy):
         core = self._chat.core
         if isinstance(core, AwaitingCore):
             return await core.drive(steps)
-        return await asyncio.to_thread(cast(BlockingCore, core).drive, steps)
+        from anyio import to_thread  # both SDKs depend on it
+
+        return await to_thread.run_sync(cast(BlockingCore, core).drive, steps)
 
     async def send(self, request: Any, **options: Any) -> Any:
         if not (call := _Call.of(self._chat, request)):

@@ -134,7 +134,7 @@ def judge(turn: Turn) -> Miss | None:
         "bytes identical and within the TTL, so the miss is on the provider's side: check that a "
         "load balancer keeps session affinity"
     )
-    if not turn.read and "breakpoints" in turn.sent:
+    if not turn.read and "markers" in turn.sent:
         detail += ", and that no proxy drops the cache markers"
     return Miss("provider", detail, missed)
 

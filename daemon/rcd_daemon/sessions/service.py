@@ -12,6 +12,7 @@ from rcd_protocol.errors import BadFile, LimitExceeded
 from rcd_protocol.methods.sessions import APIS, PROMPT_CHARACTERS, PROMPT_LINES
 
 from . import reports
+from .chains import withdraw_updates
 from .freeze import freeze
 from .prepare import Options, Preparation
 from .prompt.rewrites import Prompt, Rewrites
@@ -19,7 +20,7 @@ from .providers.endpoints import Endpoints, normal_url
 from .providers.refusals import refused
 from .providers.usage import read_usage
 from .recent import Recent
-from .shapes import SHAPES, Body, NotUnderstood
+from .shapes import SHAPES, Body, Chained, NotUnderstood
 from .state import Session, Turn
 from .storage.store import TURNS_KEPT, Bounds, Store
 
@@ -86,6 +87,9 @@ class Sessions:
             changes, skipped, turns = [], None, [turn]
             try:
                 draft = _read(state, api, body)
+            except Chained as reason:
+                changes = withdraw_updates(state, body)
+                skipped = None if changes else str(reason)
             except NotUnderstood as reason:
                 skipped = str(reason)
             else:

@@ -81,6 +81,7 @@ class Session:
     left_behind: list[int] = field(default_factory=list)  # turns whose threads were branched from
     frozen_pin: Pin | None = None
     frozen: Frozen = field(default_factory=Frozen)
+    withdrawn: list[object] = field(default_factory=list)  # see `chains`
     last_turn: int = 0
     requests: int = 0
     totals: Counter[str] = field(default_factory=Counter)

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rcd_client import AsyncClient, BadRequest
+from rcd_client import AsyncClient, BadRequest, Layer
 from rcd_daemon.sessions.prompt.diff import diff
 from tests.daemon.sessions.agent import PROMPT, in_force, lines, name
 
@@ -157,3 +157,11 @@ def test_the_diffs_work_grows_linearly():
         return Line.compared
 
     assert comparisons(10_000) < 12 * comparisons(1000)
+
+
+def test_an_assembled_system_prompt_can_be_frozen_by_its_sections(rcd, freeze):
+    prompt = rcd.system_prompt(
+        [Layer.text("rules", "Be kind."), Layer.text("memory", "Likes tea.")]
+    )
+    frozen = freeze(prompt, volatile=["memory"])
+    assert frozen.system == "Be kind." and "Likes tea." in frozen.update

@@ -422,3 +422,18 @@ def test_bad_arguments_are_named(rcd):
         rcd.session(name(), volatil=["memory"])
     with pytest.raises(LimitExceeded, match="200,000 lines"):
         chat.prepare_request(body_of("openai-chat", "x\n" * 200_001, []), "openai-chat")
+
+
+def test_a_chain_does_not_keep_an_update_in_force_past_its_prompt(rcd):
+    def chained(day, after):
+        fields = {"instructions": f"{PROMPT}\nCurrent date: 2027-01-0{day}", "input": "Go on."}
+        body = {"model": "m", "previous_response_id": after} | fields
+        return agent.send(body) != body
+
+    agent = Agent(rcd, "openai-responses")
+    agent.prompt += "\nCurrent date: 2027-01-02"
+    agent.send()
+    assert not chained(2, "a")
+    assert chained(3, "b") and chained(3, "b")
+    assert "Go on." in agent.text and "Earlier updates no longer apply" in agent.text
+    assert not chained(3, "c")

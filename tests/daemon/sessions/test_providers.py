@@ -287,3 +287,16 @@ def test_endpoints_can_be_declared():
 def test_a_bad_declaration_is_named(direct, config, problem):
     with pytest.raises(BadFile, match=f"config.toml.*{problem}"):
         direct.restart(config)
+
+
+def test_a_hosts_slip_does_not_cost_everyone_their_markers_or_usage(direct):
+    agent = Agent(direct, "anthropic")
+    for field, body in {
+        "cache_control": agent.body | {"system": text(PROMPT, SHORT)},
+        "stream_options": agent.body | {"stream_options": {}},
+    }.items():
+        request = agent.chat.prepare_request(body, agent.api, agent.endpoint)
+        assert not agent.chat.record_error(request, 400, f"{field}: Extra inputs are not permitted")
+    request = agent.chat.prepare_request(agent.body, agent.api, agent.endpoint)
+    assert agent.chat.record_error(request, 400, "cache_control: Extra inputs are not permitted")
+    assert agent.send() == agent.body

@@ -1,4 +1,5 @@
 import resource
+import signal
 import sqlite3
 import stat
 import threading
@@ -175,3 +176,9 @@ def test_a_long_session_levels_off(direct, tmp_path, monkeypatch):
         assert agent.in_force() == lines(agent.prompt) and agent.text.count("<system-update>") <= 5
     assert agent.chat.stats()["turns"] == 200
     assert rows(tmp_path, "turns") <= 10 + 64 and rows(tmp_path, "records") <= 32 * 8
+
+
+def test_a_clean_stop_leaves_one_file(daemon, rcd):
+    rcd.freeze_system("s", PROMPT)
+    assert daemon.kill(signal.SIGTERM) == 0
+    assert [path.name for path in daemon.state.glob("sessions.db*")] == ["sessions.db"]

@@ -44,13 +44,11 @@ class CacheFields:
 
         paths = list(self._markers(marked))
         self._host_marks = bool(paths)
-        if "breakpoints" in refused:
-            surplus = paths
-        else:  # the first covers what conversations share, and the last ones cover the most
-            surplus = paths[1 : 1 - _BREAKPOINTS] if body.api == "anthropic" else []
-        for path in surplus:
-            body.edit("delete", path)
-        paths = paths[:1] + paths[1 + len(surplus) :] if len(surplus) < len(paths) else []
+        if body.api == "anthropic":
+            # The first covers what conversations share, and the last ones cover the most.
+            for path in paths[1 : 1 - _BREAKPOINTS]:
+                body.edit("delete", path)
+            del paths[1 : 1 - _BREAKPOINTS]
         self.history_marked = bool(marked) or ["cache_control"] in paths
 
         # Long TTLs must come first. Shortening the later ones never raises the price.
@@ -64,7 +62,7 @@ class CacheFields:
                 body.edit("delete", [*path, "ttl"])
             else:
                 self.sent.append("long_retention")
-        self.sent += ["breakpoints"] if paths else []
+        self.sent += ["markers"] if paths else []
 
     def _markers(self, marked: list[int]) -> Iterator[Path]:
         """Every `cache_control`, in the order in which the provider reads them."""
@@ -90,12 +88,11 @@ class CacheFields:
         if endpoint.prompt_cache_key and body.api != "anthropic":
             self.offer("prompt_cache_key", key)
 
-    def offer(self, name: str, value: object) -> bool:
+    def offer(self, name: str, value: object) -> None:
         """Sets a field, unless the host has set it or the endpoint has refused it."""
-        free = self.body.body.get(name) is None and name not in self.endpoint.refused
-        if free:
+        if self.body.body.get(name) is None and name not in self.endpoint.refused:
             self.body.edit("set", [name], value)
-        return free
+            self.sent.append(name)
 
     def _add_breakpoints(self, marker: dict[str, str]) -> None:
         body = self.body
@@ -114,10 +111,10 @@ class CacheFields:
         for place in places:
             body.mark(place, {"cache_control": marker})
         self.history_marked, self._ttl = True, marker.get("ttl")
-        self.sent += ["breakpoints", "long_retention"] if self._ttl else ["breakpoints"]
+        self.sent += ["markers", "breakpoints"] + (["long_retention"] if self._ttl else [])
 
     def features(self) -> list[str]:
-        return [*set(self.sent), *(name for name in FIELDS if self.body.body.get(name) is not None)]
+        return sorted({*self.sent, *(n for n in FIELDS if self.body.body.get(n) is not None)})
 
     def ttl(self) -> float:
         """For how many idle seconds the provider can be expected to keep this request."""

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Collection
 
-FIELDS = ("prompt_cache_key", "prompt_cache_retention", "prompt_cache_options", "stream_options")
+# These are dropped once refused, whoever set them. Of the rest, rcd gives up only its own.
+FIELDS = ("prompt_cache_key", "prompt_cache_retention", "prompt_cache_options")
 
 _LONGEST = 16_384
 _REFUSAL = re.compile(
@@ -33,7 +34,7 @@ def refused(status: int, text: str, sent: Collection[str]) -> list[str]:
         name for name, wording in _BY_WORDING.items() if status >= 400 and wording.search(text)
     ]
     if status in (400, 422) and _REFUSAL.search(text):
-        found += [field for field in FIELDS if _names(text, field)]
+        found += [field for field in (*FIELDS, "stream_options") if _names(text, field)]
         if "prompt_cache_key" in found and "long_cache_key" in sent and _TOO_LONG.search(text):
             found[found.index("prompt_cache_key")] = "long_cache_key"
         if _names(text, "cache_control") and re.search(r"\bttl\b(?!\W+1h\W+})", text):

@@ -1,7 +1,7 @@
 """One module for each API's request body."""
 
 from .anthropic import AnthropicBody
-from .base import Body, NotUnderstood
+from .base import Body, Chained, NotUnderstood
 from .chat import ChatBody
 from .responses import ResponsesBody
 
@@ -11,4 +11,4 @@ SHAPES: dict[str, type[Body]] = {
     "anthropic": AnthropicBody,
 }
 
-__all__ = ["SHAPES", "Body", "NotUnderstood"]
+__all__ = ["SHAPES", "Body", "Chained", "NotUnderstood"]

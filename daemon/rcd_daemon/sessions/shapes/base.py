@@ -18,6 +18,10 @@ class NotUnderstood(Exception):
     """The body is to pass through as it is. The message says why."""
 
 
+class Chained(NotUnderstood):
+    """The provider holds the conversation's history."""
+
+
 def markers_of(holder: Json) -> Json:
     return {key: holder[key] for key in MARKERS if holder.get(key) is not None}
 

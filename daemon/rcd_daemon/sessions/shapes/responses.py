@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from .base import Body, Json, NotUnderstood, Path
+from .base import Body, Chained, Json, Path
 
 
 class ResponsesBody(Body):
@@ -13,7 +13,7 @@ class ResponsesBody(Body):
 
     def _read_messages(self) -> Any:
         if self.body.get("previous_response_id") or self.body.get("conversation"):
-            raise NotUnderstood("the provider holds this conversation's history")
+            raise Chained("the provider holds this conversation's history")
         self._is_string = isinstance(self.body.get("input"), str)
         if self._is_string:
             self.body["input"] = [{"role": "user", "content": self.body["input"]}]

@@ -89,6 +89,7 @@ class Database:
             "synchronous=NORMAL",
             "secure_delete=1",
             "foreign_keys=1",
+            "journal_size_limit=8388608",  # or one large write would leave the log large for good
         ):
             connection.execute(f"PRAGMA {pragma}")
         with connection:

@@ -90,6 +90,7 @@ class Stored:
             "frozen": _values(session.frozen),
             "last_turn": session.last_turn,
             "requests": session.requests,
+            "withdrawn": session.withdrawn,
             "totals": dict(session.totals),
         }
         return pack(head), new
