@@ -2,7 +2,7 @@
 
 from hashlib import sha256
 from itertools import accumulate, chain, compress, count
-from operator import is_not
+from operator import is_not, itemgetter
 from typing import Any
 
 from rcd_protocol.edits import packer
@@ -73,11 +73,9 @@ def _canonical(message: Json) -> tuple[object, bool]:
         message, marked = unmarked(message), True
     if len(message) == 2 and content is not None and "role" in message:
         return (message["role"], content), marked
-    return sorted({**message, "content": content}.items(), key=_by_key), marked
-
-
-def _by_key(item: tuple[object, object]) -> str:
-    return str(item[0])
+    fields = {**message, "content": content}
+    keys = sorted(fields, key=str)
+    return (keys, itemgetter(*keys)(fields)), marked
 
 
 def _plain(blocks: list[Any], nested: bool = False) -> tuple[Any, bool]:

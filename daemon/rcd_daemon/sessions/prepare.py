@@ -16,6 +16,7 @@ from .state import Session, Thread, Turn
 from .threads import Plan, Request, follow
 
 MOST_THREADS = 32
+_THREADS_AT_HAND = 4  # that keep their latest prompt in memory
 
 # Fields outside the prompt whose change also costs the cache.
 _SETTINGS = (
@@ -151,6 +152,8 @@ class Preparation:
                 before.latest = None
                 session.left_behind.append(before.turn)
         session.threads.append(thread)
+        for older in session.threads[:-_THREADS_AT_HAND]:
+            older.latest = None
         session.left_behind = [t.turn for t in session.threads if t.turn in session.left_behind]
         if len(session.threads) > MOST_THREADS:
             spare = (t for t in session.threads if t.turn in session.left_behind)

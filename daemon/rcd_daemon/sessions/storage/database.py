@@ -81,7 +81,7 @@ class Database:
             reader.execute("BEGIN")
             self._check_version(reader)
         self._inode = os.stat(self.path).st_ino
-        connection = sqlite3.connect(self.path, _BUSY_SECONDS, isolation_level=None)
+        connection = sqlite3.connect(self.path, timeout=_BUSY_SECONDS, isolation_level=None)
         self._connection = connection
         # In WAL mode, NORMAL survives the death of the process; a power cut may undo a commit.
         for pragma in (

@@ -21,7 +21,7 @@ TURNS_KEPT = 2000
 REFUSALS_KEPT = 10_000
 
 _CACHED_SESSIONS = 256
-_CACHED_BYTES = 8 * MEBIBYTE
+_CACHED_BYTES = 4 * MEBIBYTE  # as stored; in memory they take several times that
 # Upkeep rides on writes, since an idle daemon has no timers.
 _SWEEP_WRITES = 256
 _SWEEP_BYTES = 4 * MEBIBYTE
