@@ -13,6 +13,7 @@ from rcd_protocol.errors import RcdError
 # the chosen one is imported, which keeps the commands quick to start.
 COMMANDS = {
     "serve": ("serve", "run the daemon"),
+    "start": ("start", "start a daemon unless one runs, and print its socket's path"),
     "status": ("status", "show what the daemon holds; exit 3 if none runs"),
     "stop": ("stop", "stop the daemon"),
     "tokens": ("tokens", "count the tokens in files or standard input"),
