@@ -9,7 +9,7 @@ import rcd_daemon
 import rcd_protocol
 from tests.benchmarks.harness import HEADER, Skip, as_markdown
 
-BENCHMARKS = ("targets", "areas", "processes", "tokens", "sessions", "prefix_cache")
+BENCHMARKS = ("targets", "areas", "processes", "tokens", "sessions", "prefix_cache", "pi")
 
 
 def main():

@@ -7,6 +7,7 @@ import importlib
 # `install(args)` and `uninstall(args)`, which return the exit status.
 TARGETS = {
     "systemd": ("systemd", "the socket-activated user service"),
+    "pi": ("pi", "the extension for the Pi coding agent"),
 }
 
 

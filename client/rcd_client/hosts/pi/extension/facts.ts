@@ -1,0 +1,93 @@
+// What the daemon needs to know of Pi: its model, its session and its environment.
+
+import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
+import type { Api, Destination, Rewrites } from "./wire.ts";
+
+const APIS: Record<string, Api> = {
+  "anthropic-messages": "anthropic",
+  "azure-openai-responses": "openai-responses",
+  "mistral-conversations": "openai-chat",
+  "openai-codex-responses": "openai-responses",
+  "openai-completions": "openai-chat",
+  "openai-responses": "openai-responses",
+};
+const LINEAGE = "rcd-session";
+const DEFAULT_THRESHOLD = 90;
+
+/** Where a request for this model goes, or nothing if the daemon does not know its API. */
+export function destination(ctx: ExtensionContext, modelId: unknown): Destination | undefined {
+  // A virtual model routes each request to a physical one, which only the payload names.
+  const named =
+    ctx.model?.id === modelId
+      ? []
+      : ctx.modelRegistry.getAvailable().filter((m) => m.id === modelId);
+  const model = named.length === 1 ? named[0] : ctx.model;
+  const api = model && APIS[model.api];
+  if (!api) return undefined;
+  const compat = model.compat as { supportsMidConvoSystemMessages?: boolean } | undefined;
+  // Codex takes later instructions only in the developer role, which its body does not show.
+  const system_messages =
+    model.api !== "openai-codex-responses" && compat?.supportsMidConvoSystemMessages;
+  // Pi has its own settings for cache keys and markers. Where it sends none, none is wanted.
+  const takes = { prompt_cache_key: false, breakpoints: false };
+  return {
+    api,
+    endpoint: model.baseUrl,
+    takes: system_messages === undefined ? takes : { ...takes, system_messages },
+  };
+}
+
+export function sessionName(ctx: ExtensionContext): string {
+  return `pi-${ctx.sessionManager.getSessionId()}`;
+}
+
+/** The sessions that this branch has been part of. A fork or clone copies these entries. */
+function lineage(ctx: ExtensionContext): unknown[] {
+  return ctx.sessionManager
+    .getBranch()
+    .flatMap((entry) =>
+      entry.type === "custom" && entry.customType === LINEAGE ? entry.data : [],
+    );
+}
+
+export function joinLineage(pi: ExtensionAPI, ctx: ExtensionContext): void {
+  if (!lineage(ctx).includes(sessionName(ctx))) pi.appendEntry(LINEAGE, sessionName(ctx));
+}
+
+export function parentSession(ctx: ExtensionContext): string | undefined {
+  const own = sessionName(ctx);
+  return lineage(ctx).findLast((name): name is string => typeof name === "string" && name !== own);
+}
+
+/** Read from the session and not from an event, since Pi may have been restarted in between. */
+export function followsCompaction(ctx: ExtensionContext): boolean {
+  const latest = ctx.sessionManager
+    .getBranch()
+    .findLast(
+      (entry) =>
+        entry.type === "compaction" ||
+        (entry.type === "message" && entry.message.role === "assistant"),
+    );
+  return latest?.type === "compaction";
+}
+
+function isOn(variable: string): boolean {
+  return /^\s*(1|true|yes|on)\s*$/i.test(process.env[variable] ?? "");
+}
+
+export function rewrites(): Rewrites {
+  if (isOn("PI_CACHE_GUARD_NO_PROMPT_REWRITE"))
+    return { churn: false, order: false, skills: false };
+  if (isOn("PI_CACHE_GUARD_NO_SKILL_COMPRESSION")) return { skills: false };
+  return { skills: process.env.PI_CACHE_GUARD_SKILLS || undefined };
+}
+
+export function isVerbose(): boolean {
+  return isOn("PI_CACHE_GUARD_VERBOSE");
+}
+
+/** The percentage below which a session's end is worth a warning, if any is. */
+export function guardThreshold(): number | undefined {
+  const given = Number(process.env.PI_CACHE_GUARD_THRESHOLD);
+  return isOn("PI_CACHE_GUARD") ? (given > 0 ? given : DEFAULT_THRESHOLD) : undefined;
+}

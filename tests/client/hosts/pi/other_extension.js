@@ -1,0 +1,29 @@
+// Somebody else's extension. It changes the prompt and the payload as a test orders.
+
+import { readFileSync } from "node:fs";
+
+const orders = () => JSON.parse(readFileSync(process.env.OTHER_EXTENSION_ORDERS, "utf8"));
+
+export default function (pi) {
+  pi.on("before_agent_start", (event) => {
+    const { append, sections } = orders();
+    Object.assign(event.systemPromptOptions.sections, sections);
+    return append ? { systemPrompt: `${event.systemPrompt}\n\n${append}` } : undefined;
+  });
+
+  pi.on("before_provider_request", ({ payload }) => {
+    const { fields, messages } = orders();
+    return { ...payload, ...fields, ...(messages && { messages: [payload.messages[0], ...messages] }) };
+  });
+
+  pi.on("cache_warming_decision", () => ({ action: orders().warm ? "warm" : "stop" }));
+
+  pi.registerCommand("reload-now", { handler: (_, ctx) => ctx.reload() });
+
+  pi.registerVirtualModel({
+    provider: "router",
+    id: "auto",
+    name: "Auto",
+    route: (_, ctx) => ({ model: ctx.modelRegistry.find("mock", "two"), thinkingLevel: "off" }),
+  });
+}
