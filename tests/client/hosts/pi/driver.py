@@ -21,7 +21,7 @@ CLI = MODULES / "@earendil-works" / "pi-coding-agent" / "dist" / "bundle" / "cli
 OTHER = HERE / "other_extension.js"
 
 CHAT, RESPONSES, ANTHROPIC = "openai-completions", "openai-responses", "anthropic-messages"
-MISTRAL = "mistral-conversations"
+AZURE, MISTRAL = "azure-openai-responses", "mistral-conversations"
 _PATIENCE_SECONDS = 60
 _WORDS = "build check review the a file test plan with for data report and from each when".split()  # noqa: SIM905
 
@@ -121,6 +121,7 @@ class Home(ExitStack):
             "PI_CODING_AGENT_DIR": str(self.agent),
             "PI_OFFLINE": "1",
             "PI_SKIP_VERSION_CHECK": "1",
+            "OTHER_EXTENSION_URL": url,
             "OTHER_EXTENSION_ORDERS": str(root / "orders.json"),
         }
         self.extension = self.agent / "extensions" / "rcd"

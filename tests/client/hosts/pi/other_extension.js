@@ -1,6 +1,7 @@
 // Somebody else's extension. It changes the prompt and the payload as a test orders.
 
 import { readFileSync } from "node:fs";
+import { streamSimple } from "@earendil-works/pi-ai/compat";
 
 const orders = () => JSON.parse(readFileSync(process.env.OTHER_EXTENSION_ORDERS, "utf8"));
 
@@ -19,6 +20,14 @@ export default function (pi) {
   pi.on("cache_warming_decision", () => ({ action: orders().warm ? "warm" : "stop" }));
 
   pi.registerCommand("reload-now", { handler: (_, ctx) => ctx.reload() });
+
+  pi.registerProvider("homemade", {
+    api: "homemade-api",
+    apiKey: "none",
+    baseUrl: process.env.OTHER_EXTENSION_URL,
+    models: [{ id: "three", name: "Three", input: ["text"], cost: {}, contextWindow: 1e6 }],
+    streamSimple: (model, ...rest) => streamSimple({ ...model, api: "openai-completions" }, ...rest),
+  });
 
   pi.registerVirtualModel({
     provider: "router",

@@ -8,6 +8,7 @@ import pytest
 
 from tests.client.hosts.pi.driver import (
     ANTHROPIC,
+    AZURE,
     CHAT,
     MISTRAL,
     OTHER,
@@ -46,7 +47,14 @@ def system(request):
 
 @pytest.mark.parametrize(
     ("api", "first"),
-    [(CHAT, True), (CHAT, False), (ANTHROPIC, True), (RESPONSES, False), (MISTRAL, False)],
+    [
+        (CHAT, True),
+        (CHAT, False),
+        (ANTHROPIC, True),
+        (RESPONSES, False),
+        (AZURE, True),
+        (MISTRAL, False),
+    ],
 )
 def test_churn_is_delivered_behind_a_steady_prefix_in_either_load_order(make_home, api, first):
     home = make_home(api)
@@ -243,6 +251,14 @@ def test_a_virtual_model_is_followed_to_the_physical_one(make_home):
         assert_fresh(pi.work(turn), turn)
     assert home.requests[-1]["model"] == "two"
     assert_only_grows(home.requests)
+
+
+def test_an_api_that_rcd_does_not_know_is_only_counted(make_home):
+    pi = make_home().start()
+    pi.send("set_model", provider="homemade", modelId="three")
+    assert system(pi.work(1)).endswith(overview(1))
+    assert not pi.notices()
+    assert "total of 2 turns" in pi.slash("/cache-guardian")
 
 
 def test_lone_surrogates_and_big_bodies_survive(make_home):

@@ -30,6 +30,11 @@ export class Daemon {
     this.start().catch(() => {});
   }
 
+  get isClosed(): boolean {
+    return this.closed.signal.aborted;
+  }
+
+  /** Ends the calls in flight, such as a warm-up's when its session is replaced. */
   close(): void {
     this.closed.abort();
   }

@@ -11,17 +11,20 @@ const APIS: Record<string, Api> = {
   "openai-completions": "openai-chat",
   "openai-responses": "openai-responses",
 };
+const VIRTUAL_API = "pi-virtual";
 const LINEAGE = "rcd-session";
 const DEFAULT_THRESHOLD = 90;
 
+/** A virtual model routes each request to a physical one, which only the payload names. */
+function physicalModel(ctx: ExtensionContext, id: unknown): ExtensionContext["model"] {
+  if (ctx.model?.api !== VIRTUAL_API) return ctx.model;
+  const named = ctx.modelRegistry.getAvailable().filter((model) => model.id === id);
+  return named.length === 1 ? named[0] : undefined;
+}
+
 /** Where a request for this model goes, or nothing if the daemon does not know its API. */
 export function destination(ctx: ExtensionContext, modelId: unknown): Destination | undefined {
-  // A virtual model routes each request to a physical one, which only the payload names.
-  const named =
-    ctx.model?.id === modelId
-      ? []
-      : ctx.modelRegistry.getAvailable().filter((m) => m.id === modelId);
-  const model = named.length === 1 ? named[0] : ctx.model;
+  const model = physicalModel(ctx, modelId);
   const api = model && APIS[model.api];
   if (!api) return undefined;
   const compat = model.compat as { supportsMidConvoSystemMessages?: boolean } | undefined;

@@ -16,17 +16,6 @@ const shared = globalThis as { [STATE]?: { enabled: boolean; warned: boolean } }
 shared[STATE] ??= { enabled: true, warned: false };
 const state = shared[STATE];
 
-/** No failure of rcd's reaches Pi: the work is left undone, and the user is told once. */
-async function orCarryOn<T>(ctx: ExtensionContext, work: () => Promise<T>): Promise<T | undefined> {
-  try {
-    return await work();
-  } catch (error) {
-    if (!state.warned) tell(ctx, `${reason(error)}. Pi carries on without rcd.`, "warning");
-    state.warned = true;
-    return undefined;
-  }
-}
-
 export default function (pi: ExtensionAPI): void {
   const daemon = new Daemon();
   /** True from a turn's start until its answer begins. Any other request is a cache warm-up. */
@@ -34,6 +23,21 @@ export default function (pi: ExtensionAPI): void {
   let pending: { request: number; status: number } | undefined;
   let retrying = false;
   let retries = 0;
+
+  /** No failure of rcd's reaches Pi: the work is left undone, and the user is told once. */
+  async function orCarryOn<T>(
+    ctx: ExtensionContext,
+    work: () => Promise<T>,
+  ): Promise<T | undefined> {
+    try {
+      return await work();
+    } catch (error) {
+      if (state.warned || daemon.isClosed) return undefined;
+      tell(ctx, `${reason(error)}. Pi carries on without rcd.`, "warning");
+      state.warned = true;
+      return undefined;
+    }
+  }
 
   registerCommand(pi, daemon, state);
 
@@ -61,7 +65,7 @@ export default function (pi: ExtensionAPI): void {
   pi.on("before_provider_request", ({ payload }, ctx) => {
     if (!state.enabled) return undefined;
     return orCarryOn(ctx, async () => {
-      const { model } = payload as { model?: unknown };
+      const { model = ctx.model?.id } = payload as { model?: unknown };
       const destination = facts.destination(ctx, model);
       // A body without messages gets no edits, but its turn is counted.
       const body = new Body(destination ? payload : { model });
