@@ -8,6 +8,7 @@ import importlib
 TARGETS = {
     "systemd": ("systemd", "the socket-activated user service"),
     "pi": ("pi", "the extension for the Pi coding agent"),
+    "agent-zero": ("agent_zero", "the Agent Zero plugin"),
 }
 
 

@@ -1,0 +1,15 @@
+"""The `rcd` command, from the plugin's own copy. Run it with Agent Zero's Python."""
+
+import asyncio
+import importlib.util
+import os
+import sys
+
+if __name__ == "__main__":
+    sys.path.insert(0, os.path.join(os.path.dirname(os.path.abspath(__file__)), "lib"))
+    if not importlib.util.find_spec("uvloop"):  # a build of it fits only one version of Python
+        sys.modules["uvloop"] = asyncio
+
+    from rcd_daemon.cli.main import main
+
+    sys.exit(main())
