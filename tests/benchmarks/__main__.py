@@ -9,7 +9,16 @@ import rcd_daemon
 import rcd_protocol
 from tests.benchmarks.harness import HEADER, Skip, as_markdown
 
-BENCHMARKS = ("targets", "areas", "processes", "tokens", "sessions", "prefix_cache", "pi")
+BENCHMARKS = (
+    "targets",
+    "areas",
+    "processes",
+    "tokens",
+    "sessions",
+    "prefix_cache",
+    "pi",
+    "agent_zero",
+)
 
 
 def main():
