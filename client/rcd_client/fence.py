@@ -8,8 +8,10 @@ empty, then the page is not busy, and then its log does not name the copy's entr
 import ctypes
 import os
 import select
+import socket
 import struct
 from _thread import RLock
+from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any
 
@@ -68,7 +70,7 @@ class Fence:
         self.latest: dict[object, Copy] = {}
         self.instance = 0  # of the daemon; 0 while detached
         self.epoch = 0  # moves when all copies are dropped, which voids replies on their way too
-        self._lock = RLock()  # re-entrant, for calls made by signal handlers
+        self._make_lock()
         self._max_bytes = max_bytes
         self._retention = Retention(max_bytes, Copy.take_use_mark)
         self._by_entry: dict[int, set[Copy]] = {}
@@ -87,7 +89,7 @@ class Fence:
                 queue = descriptors[1] if hello["inotify"] else -1
                 mounts = os.open("/proc/self/mountinfo", os.O_RDONLY)
             except (IndexError, OSError) as error:
-                self.detach()
+                self._detach()
                 raise OSError(f"cannot set up the fence: {error}") from None
             descriptors.append(mounts)
             self._poll_fds = ctypes.create_string_buffer(
@@ -104,29 +106,23 @@ class Fence:
             self.instance = hello["instance"]
 
     def detach(self) -> None:
-        with self._lock:
-            self.instance = 0
-            self._drop_all()
-            self._unmap()
-            if self._channel:
-                self._channel.close()
-                self._channel = None
-            while self._descriptors:
-                os.close(self._descriptors.pop())
+        if not self._is_interrupted():
+            with self._lock:
+                self._detach()
+        elif self._channel and self.instance:
+            self._channel.socket.shutdown(socket.SHUT_RDWR)  # the next poll does the rest
 
     def after_fork(self) -> None:
-        self._lock = RLock()
+        self._make_lock()
         self.detach()
 
     def is_attached(self) -> bool:
-        with self._lock:
-            if self.instance:
-                self._catch_up(_poll(self._poll_fds, 3, 0))
-            return bool(self.instance)
+        self._change(lambda: self.instance and self._catch_up(_poll(self._poll_fds, 3, 0)))
+        return bool(self.instance) or self._is_interrupted()  # which is no moment to attach
 
     def vouches_for(self, copy: Copy) -> bool:
         """Whether a copy is certainly fresh. This is the whole of a warm call."""
-        if copy.cwd and not is_working_directory(copy.cwd):
+        if self._is_interrupted() or (copy.cwd and not is_working_directory(copy.cwd)):
             return False
         # Polling consumes the mount signal, so no other thread may poll until it is acted on.
         with self._lock:
@@ -153,7 +149,8 @@ class Fence:
     def keep(self, copy: Copy, area: str, generation: int, fenced: bool, epoch: int) -> None:
         """Store a copy that was valid at `generation`, and was asked for during `epoch`."""
         instance, entry_id = copy.ticket
-        with self._lock:
+
+        def store() -> None:
             if old := self.copies.get(copy.key):
                 self._drop(old)
             if not entry_id or instance != self.instance or epoch != self.epoch:
@@ -164,8 +161,36 @@ class Fence:
             self._by_entry.setdefault(entry_id, set()).add(copy)
             self._retention.add(copy, copy.size)
             self.copies[copy.key] = copy
+            self.latest.pop(copy.key[1], None)  # another thread may have put a dropped one back
             for victim in self._retention.victims():
                 self._drop(victim)
+
+        self._change(store)
+
+    def _make_lock(self) -> None:
+        self._lock = RLock()
+        # True in a signal handler that interrupted the lock's holder. Its calls go to the daemon.
+        self._is_interrupted: Callable[[], bool] = self._lock._is_owned  # type: ignore[attr-defined]
+
+    def _change(self, change: Callable[[], object]) -> None:
+        if self._is_interrupted():
+            return
+        with self._lock:
+            try:
+                change()
+            except BaseException:  # an interrupt has left it half done
+                self._drop_all()
+                raise
+
+    def _detach(self) -> None:
+        self._drop_all()
+        self.instance = 0
+        self._unmap()
+        if self._channel:
+            self._channel.close()
+            self._channel = None
+        while self._descriptors:
+            os.close(self._descriptors.pop())
 
     def _unmap(self) -> None:
         self._page = None
@@ -177,7 +202,7 @@ class Fence:
         if ready > 0:
             _, hung_up, mounts_changed = _POLL_FDS.unpack_from(self._poll_fds)[_REVENTS]
             if hung_up:
-                self.detach()
+                self._detach()
             elif mounts_changed:
                 self._drop_all()
         if ready or self._page is None:

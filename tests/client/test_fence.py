@@ -1,9 +1,11 @@
 """The rules of the fence. A paused daemon shows that a call was served without it."""
 
 import ctypes
+import itertools
 import os
 import select
 import socket
+import sys
 import threading
 from pathlib import Path
 
@@ -244,3 +246,104 @@ def test_threads_that_share_a_client_never_read_stale(rcd, tmp_path):
     for thread in readers:
         thread.join()
     assert (stale, finished) == ([], {"a": 299, "b": 299})
+
+
+def at_every_step(call, intrude):
+    """Make `call` again and again, with `intrude` run at the next line of the fence each time.
+
+    That is how a signal handler comes in. Yields after each round.
+    """
+    for target in itertools.count():
+        steps = itertools.count()
+
+        def trace(frame, event, _, steps=steps, target=target):
+            if frame.f_code.co_filename != fence.__file__:
+                return None
+            if event == "line" and next(steps) == target:
+                intrude()
+            return trace
+
+        yield lambda trace=trace: traced(call, trace)
+        if next(steps) <= target:
+            assert target > 10
+            return
+
+
+def traced(call, trace):
+    sys.settrace(trace)
+    try:
+        return call()
+    finally:
+        sys.settrace(None)
+
+
+@pytest.mark.parametrize("handler", ["writes and reads", "closes"])
+def test_a_signal_handler_may_use_the_client_at_any_moment(rcd, file, handler):
+    other, versions = file.with_name("u.md"), itertools.count()
+
+    def write():
+        file.write_text(str(next(versions)))
+        rcd.status()
+
+    def intrude():
+        if handler == "closes":
+            rcd.close()
+        else:
+            write()
+            assert render(rcd, other) == "other"
+
+    for interrupted in at_every_step(lambda: render(rcd, file), intrude):
+        render(rcd, other), render(rcd, file), render(rcd, file)
+        write()
+        interrupted()
+        assert render(rcd, file) == file.read_text()
+        write()
+        assert render(rcd, file) == file.read_text()
+
+
+@in_namespace
+def test_a_signal_handler_neither_misses_nor_swallows_a_mount(tmp_path):
+    file = write_tree(tmp_path, {"t.md": "0"}) / "t.md"
+    with Daemon().start() as daemon:
+        rcd, seen = daemon.client(), []
+        rounds = at_every_step(lambda: render(rcd, file), lambda: seen.append(render(rcd, file)))
+        for number, interrupted in enumerate(rounds):
+            render(rcd, file), render(rcd, file)
+            seen.clear()
+            mount("-t", "tmpfs", "none", tmp_path)
+            file.write_text(f"mount {number}")
+            assert {interrupted(), render(rcd, file), *seen} == {f"mount {number}"}
+
+
+def test_an_interrupt_while_a_copy_is_stored_leaves_the_fence_whole(rcd, file, monkeypatch):
+    def interrupted(*_):
+        monkeypatch.undo()
+        raise KeyboardInterrupt
+
+    render(rcd, file.with_name("u.md"))
+    monkeypatch.setattr(fence.Retention, "add", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        render(rcd, file)
+    for text in ("new", "newer"):
+        file.write_text(text)
+        assert render(rcd, file) == render(rcd, file) == text
+
+
+FORK_BESIDE_A_THREAD = """
+import os, pathlib, sys, threading
+from rcd_client import Client
+rcd, file = Client(), pathlib.Path(sys.argv[1])
+rcd.render(file.name, [file.parent])
+holder = threading.Thread(target=lambda: (rcd.fence._lock.acquire(), rcd._attaching.acquire()))
+holder.start(), holder.join()
+if not os.fork():
+    file.write_text("new")
+    print(rcd.render(file.name, [file.parent]), flush=True)
+    os._exit(0)
+os.wait()
+os._exit(0)
+"""
+
+
+def test_a_child_is_not_held_up_by_the_locks_of_a_thread_that_it_lacks(shared_daemon, file):
+    assert shared_daemon.python(FORK_BESIDE_A_THREAD, file, timeout=60) == "new\n"
