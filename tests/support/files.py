@@ -1,5 +1,6 @@
 """Making files, and seeing what the daemon did about them."""
 
+import ctypes
 import os
 from contextlib import contextmanager
 
@@ -17,6 +18,14 @@ def save_by_rename(path, text):
     scratch = path.with_name(path.name + ".new")
     scratch.write_text(text)
     os.replace(scratch, path)
+
+
+def exchange(one, other):
+    """Swap two names in one step."""
+    at_cwd, rename_exchange = -100, 2
+    libc = ctypes.CDLL(None, use_errno=True)
+    if libc.renameat2(at_cwd, bytes(one), at_cwd, bytes(other), rename_exchange):
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
 
 
 def skill(name, description="Does things.", body="Steps."):

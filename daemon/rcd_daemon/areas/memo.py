@@ -6,7 +6,6 @@ of all the leases that it used. If each of those is still valid, so is the funct
 
 import os
 from collections.abc import Hashable, Sequence
-from contextlib import suppress
 from typing import Any
 
 from rcd_daemon.cache import graph, tree
@@ -15,7 +14,6 @@ from rcd_daemon.cache.graph import Run
 from rcd_daemon.cache.store import Entry
 from rcd_daemon.server.services import Services
 from rcd_protocol import messages
-from rcd_protocol.errors import BadFile
 from rcd_protocol.messages import Packed
 
 _AREA = "memo"
@@ -33,18 +31,14 @@ def watch(
 ) -> None:
     # Each path is a part of its own, so that one change leaves the others' watches in place.
     for path in exists:
-        disk.use(_presence, path)
+        disk.use(Disk.follow, path, False)
     for path in (*files, *dirs):
         disk.use(Disk.follow, path)
     for root in trees:
+        disk.use(Disk.follow, root)
         prefix = os.path.join(root, "")
         for relative in tree.walk(disk, root, tree.Filter(pattern, tuple(exclude), depth))[0]:
             disk.use(Disk.follow, prefix + relative)
-
-
-def _presence(disk: Disk, path: str) -> None:
-    with suppress(BadFile):  # the obstacle is recorded
-        disk.exists(path)
 
 
 def memo_find(services: Services, key: bytes | None = None, held: list[int] | None = None) -> Any:
@@ -62,7 +56,8 @@ def memo_find(services: Services, key: bytes | None = None, held: list[int] | No
         return None
 
     cache.drain()
-    return cache.work(_AREA, object(), find, lambda entry: entry and cache.lease(entry, held))
+    turn = _AREA, key, *(held or ())
+    return cache.work(_AREA, turn, find, lambda entry: entry and cache.lease(entry, held))
 
 
 def memo_keep(
@@ -75,6 +70,7 @@ def memo_keep(
         own_key: Hashable = (_AREA, key) if key else object()
         entry = Entry(store, own_key, Run(_AREA, store.lock, on_loop=True), is_part=False)
         entry.packed = messages.pack(value)
+        entry.verified = 0  # its files were read some time ago, and not by this call
         entry.stats.misses += 1
         for instance, entry_id in tickets:
             used = store.leased.get(entry_id) if instance == cache.instance else None

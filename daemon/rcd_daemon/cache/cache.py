@@ -25,6 +25,9 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 _NIL = messages.pack(None)
+# Calls stuck on a dead file server leave the local ones their threads, and other servers' a share.
+_LOCAL_THREADS, _REMOTE_THREADS = 4, 64
+_ATTEMPTS = 4
 
 
 class Cache:
@@ -40,8 +43,8 @@ class Cache:
         self._signals.register(self._mounts.signal, select.POLLPRI)
         if (queue := self.watcher.fileno()) is not None:
             self._signals.register(queue, select.POLLIN)
-        # Separate, so that calls stuck on a dead file server leave the local ones a thread.
-        self._threads = {may_hang: ThreadPoolExecutor(4, "rcd-cache") for may_hang in (False, True)}
+        self._local_threads = ThreadPoolExecutor(_LOCAL_THREADS, "rcd-cache")
+        self._remote_threads = ThreadPoolExecutor(_REMOTE_THREADS, "rcd-remote")
         self._computing: dict[Hashable, asyncio.Future[Any]] = {}
 
     def drain(self) -> None:
@@ -51,19 +54,15 @@ class Cache:
             return
         with self.store.lock:
             # Once read, an event is in neither the queue nor the log, so the mark must come first.
-            # If anything here fails the mark stays, and clients trust nothing.
             self.publisher.set_busy(True)
-            for descriptor, _ in ready:
-                if descriptor == self._mounts.signal:
-                    self.paths.forget_all()
-                    self._mounts.reload()
-                elif (concerned := self.watcher.read()) is not None:
-                    graph.invalidate(*concerned)
-                else:
-                    log.warning("the inotify queue overflowed; all file results are dropped")
-                    self.overflows += 1
-                    self.paths.forget_all()
-            self.publisher.set_busy(False)
+            try:
+                for descriptor, _ in ready:
+                    self._apply(descriptor)
+            except Exception:  # nobody knows any more what the events said
+                self.paths.forget_all()
+                raise
+            finally:
+                self.publisher.set_busy(False)
         self.sweep()
 
     def sweep(self) -> None:
@@ -91,7 +90,12 @@ class Cache:
         checked = method.check(args)
 
         def fetch(run: Run) -> Entry:
-            return self.store.fetch(key, lambda disk: function(disk, **checked), (), run)
+            # A file that goes between being found and being read is no reason to fail the call.
+            for _ in range(_ATTEMPTS):
+                entry = self.store.fetch(key, lambda disk: function(disk, **checked), (), run)
+                if entry.alive or not isinstance(entry.error, errors.NotFound | errors.BadFile):
+                    break
+            return entry
 
         return self.work(method.area, key, fetch, reply)
 
@@ -131,20 +135,38 @@ class Cache:
         self.sweep()
         return sum(not entry.is_part for entry in entries)
 
+    def _apply(self, descriptor: int) -> None:
+        if descriptor == self._mounts.signal:
+            self.paths.forget_all()
+            self._mounts.reload()
+        elif (concerned := self.watcher.read()) is not None:
+            graph.invalidate(*concerned)
+        else:
+            log.warning("the inotify queue overflowed; all file results are dropped")
+            self.overflows += 1
+            self.paths.forget_all()
+
     def _start(
         self, area: str, key: Hashable, job: Callable[[Run], T], reply: Callable[[T], Any]
     ) -> Any:
         try:
             outcome = job(Run(area, self.store.lock, on_loop=True))
         except Defer as defer:
-            run = Run(area, self.store.lock, on_loop=False)
-            future = asyncio.wrap_future(self._threads[defer.may_hang].submit(job, run))
+            future = asyncio.ensure_future(self._in_thread(area, job, defer.may_hang))
             self._computing[key] = future
             future.add_done_callback(lambda _: self._computing.pop(key, None))
             return self._finish(future, reply)
         finally:
             self.sweep()
         return reply(outcome)
+
+    async def _in_thread(self, area: str, job: Callable[[Run], T], may_hang: bool) -> T:
+        run = Run(area, self.store.lock, on_loop=False, may_hang=may_hang)
+        threads = self._remote_threads if may_hang else self._local_threads
+        try:
+            return await asyncio.wrap_future(threads.submit(job, run))
+        except Defer:
+            return await self._in_thread(area, job, may_hang=True)
 
     async def _finish(self, future: asyncio.Future[T], reply: Callable[[T], Any]) -> Any:
         try:

@@ -18,7 +18,7 @@ _clock = itertools.count(1)
 
 
 class Defer(BaseException):
-    """Abandons a computation on the event loop, to start it again in a thread.
+    """Abandons a computation, to start it again in a thread, or in one that may hang.
 
     The parts that it finished are cached, so little is lost.
     """
@@ -30,16 +30,17 @@ class Defer(BaseException):
 class Run:
     """The work on one call."""
 
-    __slots__ = ("_loop_deadline", "area", "began", "lock")
+    __slots__ = ("_loop_deadline", "_may_hang", "area", "began", "lock")
 
-    def __init__(self, area: str, lock: LockType, on_loop: bool) -> None:
+    def __init__(self, area: str, lock: LockType, on_loop: bool, may_hang: bool = False) -> None:
         self.area = area
         self.lock = lock
         self.began = next(_clock)
+        self._may_hang = may_hang
         self._loop_deadline = time.monotonic() + _LOOP_SECONDS if on_loop else None
 
     def leave_loop(self, may_hang: bool = False) -> None:
-        if self._loop_deadline is not None:
+        if self._loop_deadline is not None or (may_hang and not self._may_hang):
             raise Defer(may_hang)
 
     def leave_loop_if_slow(self) -> None:

@@ -1,5 +1,6 @@
 """What stat says about a path, in a form that can be compared with a later look."""
 
+import ctypes
 import errno
 import os
 import stat
@@ -13,6 +14,9 @@ ABSENT_ERRORS = (errno.ENOENT, errno.ENOTDIR, errno.ENAMETOOLONG)
 
 # A FIFO that took a file's place must not block the open.
 OPEN_FLAGS = os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW | os.O_NOCTTY
+
+_statx = getattr(ctypes.CDLL(None), "statx", None)  # since glibc 2.28 and musl 1.2.5
+_EMPTY_PATH_FORCE_SYNC, _BASIC_STATS, _STATX_BYTES = 0x1000 | 0x2000, 0x7FF, 256
 
 MISSING, DENIED, FILE, DIRECTORY, LINK = "missing", "denied", "file", "directory", "symbolic link"
 _KINDS = {
@@ -34,11 +38,18 @@ class Identity(NamedTuple):
     target: str = ""
     hard_linked: bool = False
 
+    def describes(self, found: os.stat_result) -> bool:
+        return self[:3] == (kind_of(found), found.st_dev, found.st_ino)
+
+
+def kind_of(found: os.stat_result) -> str:
+    return _KINDS.get(stat.S_IFMT(found.st_mode), "device")
+
 
 def identify(path: str) -> Identity:
     try:
         found = os.lstat(path)
-        kind = _KINDS.get(stat.S_IFMT(found.st_mode), "device")
+        kind = kind_of(found)
         target = os.readlink(path) if kind == LINK else ""
     except PermissionError:
         return Identity(DENIED)
@@ -47,23 +58,16 @@ def identify(path: str) -> Identity:
             return Identity(MISSING)
         raise
     access = found.st_mode, found.st_uid, found.st_gid
-    hard_linked = kind == FILE and found.st_nlink > 1
+    hard_linked = kind != DIRECTORY and found.st_nlink > 1
     return Identity(kind, found.st_dev, found.st_ino, access, target, hard_linked)
 
 
-def version(path: str) -> tuple[int, ...] | None:
+def version(path: str, remote: bool = False) -> tuple[int, ...] | None:
     """Differs whenever a file's or directory's content does. None if it is too early to tell."""
     try:
-        # Opening makes NFS ask its server, where a plain stat may answer from its cache.
-        descriptor = os.open(path, OPEN_FLAGS)
-    except PermissionError:
-        return ()
+        found = _ask_server(path) if remote else os.lstat(path)
     except OSError:
         return None
-    try:
-        found = os.fstat(descriptor)
-    finally:
-        os.close(descriptor)
     now = time.time_ns()
     # Any write sets ctime, while mtime can be set to the future for good.
     if (
@@ -72,3 +76,15 @@ def version(path: str) -> tuple[int, ...] | None:
     ):
         return None
     return found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns
+
+
+def _ask_server(path: str) -> os.stat_result:
+    """A plain stat may answer from the kernel's cache, while a read would get newer bytes."""
+    descriptor = os.open(path, OPEN_FLAGS)  # NFS looks the name up again
+    try:
+        unread = ctypes.create_string_buffer(_STATX_BYTES)  # the call renews that cache
+        if not _statx or _statx(descriptor, b"", _EMPTY_PATH_FORCE_SYNC, _BASIC_STATS, unread):
+            raise OSError("statx failed")
+        return os.fstat(descriptor)
+    finally:
+        os.close(descriptor)

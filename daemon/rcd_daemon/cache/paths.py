@@ -14,7 +14,7 @@ from rcd_daemon.watch import inotify
 from rcd_daemon.watch.inotify import Topic, Watcher
 from rcd_daemon.watch.mounts import LOCAL_FILE_SYSTEMS, VIRTUAL_FILE_SYSTEMS, MountTable
 
-_MAX_LINKS = 40  # as in the kernel
+_MAX_LINKS, _MAX_PATH = 40, 4096  # as in the kernel
 _NOT_WATCHED = {errno.ENOSPC: "the watch limit is reached", errno.EACCES: "permission denied"}
 
 
@@ -36,7 +36,7 @@ class Name(Fact):
     """What one name in a directory leads to. Its path has no symlink above it."""
 
     __slots__ = (
-        *("children", "content", "file_system", "guarded", "identity"),
+        *("below_remote", "children", "content", "file_system", "guarded", "identity"),
         *("name", "parent", "path", "reports_arrivals", "wd"),
     )
 
@@ -47,6 +47,7 @@ class Name(Fact):
         self.path: str = f"{parent.path.rstrip('/')}/{name}" if parent else "/"
         inherited = parent.file_system if parent else "unknown"
         self.file_system: str = paths.mounts.by_path.get(self.path, inherited)
+        self.below_remote: bool = parent.remote if parent else False
         self.identity = Identity(MISSING)
         self.wd: int | None = None
         self.guarded = False
@@ -56,7 +57,8 @@ class Name(Fact):
 
     @property
     def remote(self) -> bool:
-        return self.file_system not in LOCAL_FILE_SYSTEMS
+        """Whether the way to it leads through a file system that may hang."""
+        return self.below_remote or self.file_system not in LOCAL_FILE_SYSTEMS
 
     def retire(self) -> None:
         super().retire()
@@ -92,7 +94,8 @@ class Content(Fact):
             self.of.content = None
 
     def look(self, run: Run) -> tuple[int, ...] | None:
-        return run.touch(self.of.remote, lambda: observe.version(self.of.path))
+        remote = self.of.remote
+        return run.touch(remote, lambda: observe.version(self.of.path, remote))
 
     def still_holds(self, run: Run) -> bool:
         return not self.unwatched or (self.version is not None and self.look(run) == self.version)
@@ -112,6 +115,8 @@ class Paths:
 
     def resolve(self, user: Node, run: Run, path: str) -> Name:
         """Where an absolute path leads, or the name at which it fails. `user` depends on that."""
+        if len(path) >= _MAX_PATH:
+            raise OSError(errno.ENAMETOOLONG, os.strerror(errno.ENAMETOOLONG))
         root = self._step(user, run, None, "")
         folder, _, last = path.rpartition("/")
         current = self.directories.get(folder)
@@ -174,7 +179,7 @@ class Paths:
             link(node, parent)
         link(user, node)
         if node.file_system in VIRTUAL_FILE_SYSTEMS:
-            raise OSError(errno.EPERM, f"files on {node.file_system} cannot be cached")
+            raise OSError(errno.ENOTSUP, f"files on {node.file_system} cannot be cached")
         self._establish(node, run)
         link(user, node)  # again, now that it is known whether stat must check it
         if node.alive:
@@ -213,7 +218,7 @@ class Paths:
     def _reason_not_to_watch(self, node: Name) -> str | None:
         if self._no_inotify:
             return self._no_inotify
-        if node.remote:
+        if node.file_system not in LOCAL_FILE_SYSTEMS:
             return f"inotify cannot be trusted on {node.file_system}"
         if node.file_system == "overlay" and node.identity.hard_linked:
             # Each open of such a file in a lower layer may get a new inode, without our watch.
@@ -233,7 +238,10 @@ class Paths:
             parent.reports_arrivals = True
             return None
         node.topics.append(self.watcher.subscribe(node, node.wd, inotify.IDENTITY))
-        if parent and not parent.guarded:
+        if parent and node.path in self.mounts.by_path:
+            # Another mount namespace may rename what it covers, which the watch does not hear of.
+            self._listen(node, parent, node.name, inotify.DEPARTURE_EVENTS)
+        elif parent and not parent.guarded:
             # It may have been emptied, removed and made again since its events were last read.
             self._confirm(parent, inotify.IDENTITY_EVENTS)
         return None

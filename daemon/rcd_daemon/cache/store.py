@@ -96,6 +96,8 @@ class Store:
                 entry.held = False
                 graph.invalidate(entry)
                 graph.release(entry)
+                if user:  # it may keep the error as its result, and would not hear of the causes
+                    graph.invalidate(user)
             raise
         with self.lock:
             entry.held = False

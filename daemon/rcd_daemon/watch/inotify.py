@@ -3,6 +3,7 @@
 import errno
 import logging
 import os
+import unicodedata
 from collections.abc import Hashable
 from contextlib import suppress
 from typing import Generic, TypeVar
@@ -23,11 +24,17 @@ IDENTITY_EVENTS = int(flags.MOVE_SELF | flags.DELETE_SELF | flags.ATTRIB)
 WRITE_EVENTS = int(flags.MODIFY | flags.CLOSE_WRITE)  # mmap reports only the latter
 ARRIVAL_EVENTS = int(flags.CREATE | flags.MOVED_TO)
 REMOVAL_EVENTS = int(flags.DELETE)
-LISTING_EVENTS = ARRIVAL_EVENTS | REMOVAL_EVENTS | int(flags.MOVED_FROM)
+DEPARTURE_EVENTS = int(flags.MOVED_FROM)
+LISTING_EVENTS = ARRIVAL_EVENTS | REMOVAL_EVENTS | DEPARTURE_EVENTS
 
 # Without MASK_ADD the kernel empties the mask while it replaces it, and events are lost.
 _ALWAYS = int(flags.MASK_ADD | flags.DONT_FOLLOW)
 _OVERFLOW = int(flags.Q_OVERFLOW)
+
+
+def _folded(name: str) -> str:
+    """Some directories ignore case or normal form, and report a name as its creator spelled it."""
+    return unicodedata.normalize("NFD", name).casefold()
 
 
 class Watcher(Generic[Subscriber]):
@@ -63,8 +70,7 @@ class Watcher(Generic[Subscriber]):
         return wd
 
     def subscribe(self, subscriber: Subscriber, wd: int, subject: str) -> Topic:
-        # Some directories ignore case, and report a name as its creator spelled it.
-        subject = subject.casefold()
+        subject = _folded(subject)
         self._watches[wd].setdefault(subject, set()).add(subscriber)
         self._unwanted.discard(wd)
         return wd, subject
@@ -98,9 +104,9 @@ class Watcher(Generic[Subscriber]):
             if not subjects:
                 continue  # a late event of a removed watch
             if not name:
-                concerned.update(subjects.get(CONTENT if mask & WRITE_EVENTS else IDENTITY, ()))
+                concerned.update(subjects.get(IDENTITY if mask & ~WRITE_EVENTS else CONTENT, ()))
             elif mask & LISTING_EVENTS:  # a child that matters has its own watch for the rest
-                concerned.update(subjects.get(name.casefold(), ()), subjects.get(CONTENT, ()))
+                concerned.update(subjects.get(_folded(name), ()), subjects.get(CONTENT, ()))
         return concerned
 
     def _remove(self, wd: int) -> None:

@@ -2,8 +2,6 @@
 
 import os
 import re
-from collections.abc import Iterator
-from typing import NamedTuple
 
 # Every change to these passes through this kernel, so inotify reports it. Elsewhere events go
 # missing without an error, and a probe can mislead: some shares report all but deletions.
@@ -16,32 +14,20 @@ LOCAL_FILE_SYSTEMS = frozenset(
 VIRTUAL_FILE_SYSTEMS = frozenset({"cgroup", "cgroup2", "debugfs", "proc", "sysfs", "tracefs"})
 
 
-class Mount(NamedTuple):
-    id: int
-    device: int
-    path: str
-    file_system: str
-
-
-def _mounts(pid: int | str) -> Iterator[Mount]:
-    with open(f"/proc/{pid}/mountinfo", "rb") as table:
-        lines = table.readlines()
-    for line in lines:
-        fields = line.split(b" ")
-        path = re.sub(rb"\\([0-7]{3})", lambda octal: bytes([int(octal[1], 8)]), fields[4])
-        device = os.makedev(*map(int, fields[2].split(b":")))
-        file_system = fields[fields.index(b"-", 6) + 1]
-        yield Mount(int(fields[0]), device, os.fsdecode(path), os.fsdecode(file_system))
-
-
 def shares_view(pid: int) -> bool:
     """Whether a process has this one's mount namespace and root directory.
 
-    Mount ids are unique across namespaces, and the paths are relative to the process's root.
-    Unlike /proc/PID/ns, the table is also readable for a process that has dropped privileges.
+    Mount ids are unique across namespaces, and a table lists only what is under its process's root,
+    with paths relative to that. So two tables begin alike only for one view. Unlike /proc/PID/ns,
+    the table is also readable for a process that has dropped privileges.
     """
+
+    def first_mount(process: int | str) -> list[bytes]:
+        with open(f"/proc/{process}/mountinfo", "rb") as table:
+            return table.readline().split(b" ")[:5]
+
     try:
-        return not set(_mounts("self")).isdisjoint(_mounts(pid))
+        return first_mount("self") == first_mount(pid)
     except (FileNotFoundError, ProcessLookupError, PermissionError):
         return False
 
@@ -53,8 +39,16 @@ class MountTable:
         self.reload()
 
     def reload(self) -> None:
-        mounts = list(_mounts("self"))
         # The path is known before anything is touched, which a hung server could block. The device
         # is still right after a folder above a mount point was renamed.
-        self.by_path = {mount.path: mount.file_system for mount in mounts}
-        self.by_device = {mount.device: mount.file_system for mount in mounts}
+        self.by_path: dict[str, str] = {}
+        self.by_device: dict[int, str] = {}
+        with open(self.signal, "rb", closefd=False) as table:  # a new descriptor may not be had
+            table.seek(0)
+            lines = table.readlines()
+        for line in lines:
+            fields = line.split(b" ")
+            path = re.sub(rb"\\([0-7]{3})", lambda octal: bytes([int(octal[1], 8)]), fields[4])
+            device = os.makedev(*map(int, fields[2].split(b":")))
+            file_system = os.fsdecode(fields[fields.index(b"-", 6) + 1])
+            self.by_path[os.fsdecode(path)] = self.by_device[device] = file_system
