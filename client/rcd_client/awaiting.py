@@ -3,13 +3,14 @@
 import asyncio
 import inspect
 import itertools
+import math
 import time
 from collections.abc import Callable, Coroutine
 from functools import wraps
 from types import GeneratorType
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar, cast, overload
 
-from rcd_client.channel import outcome, time_left
+from rcd_client.channel import READ_BYTES, outcome, time_left
 from rcd_client.core import ATTEMPTS, Core
 from rcd_client.steps import Request, Steps
 from rcd_protocol import errors, messages
@@ -22,29 +23,38 @@ T = TypeVar("T")
 _inherited: list[object] = []
 
 
-class _Channel(asyncio.Protocol):
+class _Channel(asyncio.BufferedProtocol):
     """Carries many calls at once. Ids match replies to calls, so a late one finds no taker."""
 
     def __init__(self) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._buffer = memoryview(bytearray(READ_BYTES))  # asyncio would map a new one each read
         self._decoder = messages.Decoder()
         self._ids = itertools.count(1)
-        self._waiting: dict[int, asyncio.Future[list[Any]]] = {}
+        self._waiting: dict[int, tuple[asyncio.Future[list[Any]], float]] = {}
+        # One timer serves all calls, and outlives them: one for each would cost a tenth of a call.
+        self._timer: asyncio.TimerHandle | None = None
+        self._timer_due = math.inf
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self.transport = cast(asyncio.Transport, transport)
 
-    def data_received(self, data: bytes) -> None:
+    def get_buffer(self, sizehint: int) -> memoryview:
+        return self._buffer
+
+    def buffer_updated(self, nbytes: int) -> None:
         try:
-            self._decoder.feed(data)
-            for reply in self._decoder:
+            self._decoder.feed(self._buffer[:nbytes])
+            while reply := self._decoder.next():
                 if reply[1] is None:  # about the connection, which the daemon now closes
                     self._fail(errors.from_wire(reply[2]))
-                elif (future := self._waiting.get(reply[1])) and not future.done():
-                    future.set_result(reply)
+                elif (call := self._waiting.get(reply[1])) and not call[0].done():
+                    call[0].set_result(reply)
         except RcdError as error:
             self._fail(Unavailable(f"the daemon's reply cannot be read: {error}"))
 
     def connection_lost(self, error: Exception | None) -> None:
+        self._set_timer(math.inf)
         self._fail(ConnectionResetError("the daemon closed the connection"))
 
     async def exchange(self, request: Request, deadline: float) -> list[Any]:
@@ -52,26 +62,37 @@ class _Channel(asyncio.Protocol):
         data = messages.request(call_id, request.method, request.args)
         if self.transport.is_closing():
             raise ConnectionResetError("the daemon closed the connection")
-        loop = asyncio.get_running_loop()
-        future = loop.create_future()
-        timer = loop.call_later(time_left(deadline), self._expire, future)
-        self._waiting[call_id] = future
+        self.transport.write(data)  # first, so that the daemon works while the rest is set up
+        future: asyncio.Future[list[Any]] = self._loop.create_future()
+        if deadline < self._timer_due:
+            self._set_timer(deadline)
+        self._waiting[call_id] = future, deadline
         try:
-            self.transport.write(data)
-            return await future  # type: ignore[no-any-return]
+            return await future
         finally:
-            timer.cancel()
             del self._waiting[call_id]
 
-    def _expire(self, future: asyncio.Future[list[Any]]) -> None:
-        if not future.done():
-            future.set_exception(TimeoutError())
-        if self.transport.get_write_buffer_size():
-            self.transport.abort()  # a daemon that does not read must not fill this process
+    def _set_timer(self, due: float) -> None:
+        if self._timer:
+            self._timer.cancel()
+        self._timer_due = due
+        if due < math.inf:
+            self._timer = self._loop.call_later(due - time.monotonic(), self._expire)
+
+    def _expire(self) -> None:
+        now, next_due = time.monotonic(), math.inf
+        for future, deadline in self._waiting.values():
+            if deadline > now:
+                next_due = min(next_due, deadline)
+            elif not future.done():
+                future.set_exception(TimeoutError())
+                if self.transport.get_write_buffer_size():
+                    self.transport.abort()  # a daemon that does not read must not fill this process
+        self._set_timer(next_due)
 
     def _fail(self, error: Exception) -> None:
         self.transport.abort()
-        for future in self._waiting.values():
+        for future, _ in self._waiting.values():
             if not future.done():
                 future.set_exception(error)
 
@@ -97,8 +118,8 @@ class _Links(dict[asyncio.AbstractEventLoop, _Link]):
 class AwaitingCore(Core):
     async def close(self) -> None:
         """Let go of the daemon and of all copies. A later call connects again."""
-        self.fence.detach()
         links = self.state(_Links)
+        self._forget()
         while links:
             loop, link = links.popitem()
             if link.channel and not loop.is_closed():

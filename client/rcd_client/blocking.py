@@ -3,13 +3,14 @@
 import time
 from collections.abc import Callable
 from functools import wraps
-from types import GeneratorType
+from types import CoroutineType, GeneratorType
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar, overload
 
 from rcd_client.channel import Channel, outcome
 from rcd_client.core import ATTEMPTS, Core
 from rcd_client.steps import Request, Steps
 from rcd_protocol import messages
+from rcd_protocol.errors import BadRequest
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -34,7 +35,7 @@ class BlockingCore(Core):
     def close(self) -> None:
         """Let go of the daemon and of all copies. A later call connects again."""
         self.state(_Pool).close()
-        self.fence.detach()
+        self._forget()
 
     def __enter__(self) -> Self:
         return self
@@ -57,7 +58,7 @@ class BlockingCore(Core):
                     value = self._request(step, deadline)
                 else:
                     left = deadline - time.monotonic()
-                    value = step.function()
+                    value = _not_a_coroutine(step.function())
                     deadline = time.monotonic() + left
                 resume = steps.send
             except BaseException as error:
@@ -96,6 +97,13 @@ class BlockingCore(Core):
         else:
             channel.close()
         return reply
+
+
+def _not_a_coroutine(value: T) -> T:
+    if isinstance(value, CoroutineType):
+        value.close()
+        raise BadRequest(f"{value.__qualname__} is an async function, which needs an AsyncClient")
+    return value
 
 
 @overload

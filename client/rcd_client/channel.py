@@ -1,6 +1,7 @@
 """One blocking connection to the daemon."""
 
 import os
+import select
 import socket
 import struct
 import time
@@ -9,8 +10,9 @@ from typing import Any
 from rcd_protocol import errors, messages
 from rcd_protocol.errors import RcdError, Unavailable
 
-_READ_BYTES = 1 << 16
+READ_BYTES = 1 << 16
 _MAX_DESCRIPTORS = 2
+_LONGEST_POLL_SECONDS = 86_400  # its milliseconds must fit an int
 
 
 def time_left(deadline: float) -> float:
@@ -50,7 +52,10 @@ class Channel:
     """Carries one call at a time. Close it if a call is cut short: the reply may still come."""
 
     def __init__(self, sock: socket.socket) -> None:
+        # A socket's own timeout would double the system calls of a round trip.
+        sock.setblocking(False)
         self.socket = sock
+        self._poller = select.poll()
         self._decoder = messages.Decoder()
 
     def exchange(self, request: bytes, deadline: float) -> list[Any]:
@@ -63,9 +68,10 @@ class Channel:
     def greet(self, deadline: float) -> tuple[dict[str, Any], list[int]]:
         """The daemon's description of itself, and the fence's descriptors."""
         self._send(messages.request(0, "hello", {}), deadline)
+        self.wait(select.POLLIN, deadline)
         # socket.recv_fds ignores its flags, and so cannot receive close-on-exec.
         data, extras, _, _ = self.socket.recvmsg(
-            _READ_BYTES, socket.CMSG_SPACE(_MAX_DESCRIPTORS * 4), socket.MSG_CMSG_CLOEXEC
+            READ_BYTES, socket.CMSG_SPACE(_MAX_DESCRIPTORS * 4), socket.MSG_CMSG_CLOEXEC
         )
         descriptors = [fd for _, _, payload in extras for fd in memoryview(payload).cast("i")]
         try:
@@ -79,15 +85,24 @@ class Channel:
     def close(self) -> None:
         self.socket.close()
 
+    def wait(self, event: int, deadline: float) -> None:
+        self._poller.register(self.socket, event)
+        while not self._poller.poll(min(time_left(deadline), _LONGEST_POLL_SECONDS) * 1000):
+            pass
+
     def _send(self, request: bytes, deadline: float) -> None:
-        self.socket.settimeout(time_left(deadline))
-        self.socket.sendall(request, socket.MSG_NOSIGNAL)
+        unsent = memoryview(request)
+        while unsent:
+            try:
+                unsent = unsent[self.socket.send(unsent, socket.MSG_NOSIGNAL) :]
+            except BlockingIOError:
+                self.wait(select.POLLOUT, deadline)
 
     def _receive(self, deadline: float) -> list[Any]:
         try:
             while (reply := self._decoder.next()) is None:
-                self.socket.settimeout(time_left(deadline))
-                data = self.socket.recv(_READ_BYTES)
+                self.wait(select.POLLIN, deadline)
+                data = self.socket.recv(READ_BYTES)
                 if not data:
                     raise ConnectionResetError("the daemon closed the connection")
                 self._decoder.feed(data)

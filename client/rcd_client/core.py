@@ -1,6 +1,7 @@
 """What `Client` and `AsyncClient` share: options, the fence, and finding a daemon."""
 
 import os
+import select
 import socket
 import weakref
 from _thread import allocate_lock
@@ -17,6 +18,7 @@ from rcd_protocol.errors import Unavailable
 
 # A request whose connection breaks is sent again, to a new daemon if need be.
 ATTEMPTS = 4
+_LAUNCHES = 3  # for one connection
 
 State = TypeVar("State")
 T = TypeVar("T")
@@ -49,7 +51,7 @@ class Core:
         _cores.add(self)
 
     def state(self, kind: type[State]) -> State:
-        """This client's one instance of a class in which a call keeps things. A fork resets it."""
+        """This client's one instance of a class in which a call keeps things. Closing resets it."""
         try:
             return self._states[kind]  # type: ignore[no-any-return]
         except KeyError:
@@ -58,6 +60,10 @@ class Core:
     def settle(self, steps: Steps[T]) -> Steps[T] | T:
         """The steps' result if this client can block for it, and else the steps."""
         return steps
+
+    def _forget(self) -> None:
+        self._states = {}
+        self.fence.detach()
 
     def _after_fork(self) -> None:
         self._attaching = allocate_lock()
@@ -82,7 +88,7 @@ class Core:
         except BaseException:
             channel.close()
             raise
-        replace = may_replace and self._autostart and _is_outdated(hello)
+        replace = may_replace and self._autostart and self._is_outdated(hello, deadline)
         if not replace and hello["protocol"] == rcd_protocol.PROTOCOL:
             self.fence.attach(channel, hello, descriptors)
             return
@@ -95,7 +101,7 @@ class Core:
                 )
             with suppress(ConnectionError):  # another client stopped it first
                 channel.call("stop", deadline)
-                channel.socket.recv(1)  # returns when it no longer listens
+                channel.wait(select.POLLIN, deadline)  # it hangs up when it no longer listens
         finally:
             channel.close()
             for descriptor in descriptors:
@@ -103,6 +109,7 @@ class Core:
         self._attach(deadline, may_replace=False)
 
     def _connect(self, deadline: float) -> socket.socket:
+        launches = 0
         while True:
             try:
                 return connect(self.socket_path, deadline)
@@ -111,9 +118,23 @@ class Core:
                     raise Unavailable(
                         f"no daemon listens at {self.socket_path}, and autostart is off"
                     ) from None
+            if launches == _LAUNCHES:
+                log = location.log_path(self.socket_path)
+                raise Unavailable(f"the daemon ends as soon as it has started; see {log}")
             from rcd_client.launch import launch  # slow to import, and seldom needed
 
-            launch(self.socket_path, self._command, deadline)
+            launches += launch(self.socket_path, self._command, deadline)
+
+    def _is_outdated(self, hello: dict[str, Any], deadline: float) -> bool:
+        """Whether a restart would bring newer code. If not, clients would stop it for ever."""
+        if hello.get("reinstalled"):
+            return True
+        running = _release(hello["version"])
+        if running >= _release(rcd_protocol.__version__) or hello.get("supervised"):
+            return False
+        from rcd_client.launch import version_to_launch
+
+        return running < _release(version_to_launch(self._command, deadline))
 
     def _unavailable(self, error: OSError) -> Unavailable:
         if isinstance(error, TimeoutError):
@@ -123,12 +144,8 @@ class Core:
         return Unavailable(f"cannot reach the daemon at {self.socket_path}: {error}")
 
 
-def _is_outdated(hello: dict[str, Any]) -> bool:
-    def release(version: str) -> list[int]:
-        return [int(part) for part in version.split(".") if part.isdigit()]
-
-    older = release(hello["version"]) < release(rcd_protocol.__version__)
-    return older or bool(hello.get("reinstalled"))
+def _release(version: str) -> list[int]:
+    return [int(part) for part in version.split(".") if part.isdigit()]
 
 
 def _reset_all() -> None:

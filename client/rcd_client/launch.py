@@ -14,21 +14,38 @@ from rcd_protocol import location
 from rcd_protocol.errors import Unavailable
 
 
-def launch(socket_path: str, command: Sequence[str] | None, deadline: float) -> None:
-    """Start a daemon, unless another client is at it. Either way, try connecting again after."""
+def launch(socket_path: str, command: Sequence[str] | None, deadline: float) -> bool:
+    """Start a daemon, or return False if another client is at it. Either way, connect again."""
     locks.make_socket_directory(socket_path)
     starter = locks.acquire(socket_path + ".start")
     try:
         if starter is None or locks.daemon_runs(socket_path):
             time.sleep(min(0.01, time_left(deadline)))
-        elif not _start_unit(socket_path, deadline):
+            return False
+        if not _start_unit(socket_path, deadline):
             serve = [*(command or _own_command()), "serve", "--detach"]
             failure = _run(serve, socket_path, deadline)
             if failure and not locks.daemon_runs(socket_path):
                 raise Unavailable(f"the daemon did not start: {failure}")
+        return True
     finally:
         if starter is not None:
             locks.release(starter)
+
+
+def version_to_launch(command: Sequence[str] | None, deadline: float) -> str:
+    """The version of the daemon that `launch` would start; empty if it can start none."""
+    try:
+        done = subprocess.run(
+            [*(command or _own_command()), "--version"],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            errors="replace",
+            timeout=time_left(deadline),
+        )
+    except (OSError, Unavailable, subprocess.TimeoutExpired):
+        return ""
+    return done.stdout.strip().rpartition(" ")[2]
 
 
 def _start_unit(socket_path: str, deadline: float) -> bool:

@@ -1,5 +1,6 @@
 """The lock files beside the socket: one daemon a socket, and one client starting it."""
 
+import errno
 import fcntl
 import os
 import stat
@@ -20,11 +21,20 @@ def make_socket_directory(socket_path: str) -> None:
         os.chmod(directory, 0o700)
 
 
-def open_private(path: str, flags: int) -> int:
-    descriptor = os.open(path, flags | os.O_CREAT | os.O_NOFOLLOW | os.O_NONBLOCK, 0o600)
-    if os.fstat(descriptor).st_uid != os.geteuid():
+def open_private(path: str, flags: int, create: bool = True) -> int:
+    """Open a file beside the socket. In a shared directory, anyone could have put it there."""
+    foreign = Unavailable(f"{path} is not a plain file of yours; set RCD_SOCKET to another path")
+    flags |= os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY | (os.O_CREAT if create else 0)
+    try:
+        descriptor = os.open(path, flags, 0o600)
+    except OSError as error:
+        if error.errno in (errno.EACCES, errno.ELOOP, errno.ENXIO) and os.path.lexists(path):
+            raise foreign from None
+        raise
+    found = os.fstat(descriptor)
+    if found.st_uid != os.geteuid() or not stat.S_ISREG(found.st_mode) or found.st_nlink > 1:
         os.close(descriptor)
-        raise Unavailable(f"{path} belongs to another user; set RCD_SOCKET")
+        raise foreign
     return descriptor
 
 
@@ -49,7 +59,7 @@ def release(descriptor: int) -> None:
 def daemon_runs(socket_path: str) -> bool:
     """Tells without connecting, which under socket activation would start a daemon."""
     try:
-        descriptor = os.open(location.lock_path(socket_path), os.O_RDONLY | os.O_NONBLOCK)
+        descriptor = open_private(location.lock_path(socket_path), os.O_RDONLY, create=False)
     except (FileNotFoundError, NotADirectoryError):
         return False
     try:

@@ -4,12 +4,17 @@ import os
 
 
 def default_socket_path() -> str:
-    uid = os.getuid()
+    uid = os.geteuid()
     # cron and su leave the variable unset, but should still find the session's daemon.
     for runtime in (os.environ.get("XDG_RUNTIME_DIR", ""), f"/run/user/{uid}"):
-        if os.path.isabs(runtime) and os.access(runtime, os.W_OK):
+        if os.path.isabs(runtime) and os.access(runtime, os.W_OK) and _is_own(runtime):
             return os.path.join(runtime, "rcd", "rcd.sock")
     return f"/tmp/rcd-{uid}/rcd.sock"
+
+
+def _is_own(directory: str) -> bool:
+    """After su, root has another user's variable, and must not take that user's socket."""
+    return os.stat(directory).st_uid == os.geteuid()
 
 
 def socket_path() -> str:

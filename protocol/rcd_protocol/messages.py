@@ -1,6 +1,6 @@
 """MessagePack-RPC: bytes in, messages out, and back."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import msgpack
@@ -15,6 +15,9 @@ BIG_INTEGER = 1
 
 # Python strings may hold lone surrogates, and file names that are not UTF-8 always do.
 _TEXT = "surrogatepass"
+
+# An unpacker's buffer never shrinks, so one that has held more than this is replaced.
+_KEPT_BYTES = 1 << 18
 
 
 class Packed:
@@ -34,31 +37,39 @@ def extend(value: object) -> object:
     raise TypeError(f"a {type(value).__name__} is not plain data")
 
 
-def _restore(code: int, data: bytes) -> object:
+def restore(code: int, data: bytes) -> object:
     return int.from_bytes(data, signed=True) if code == BIG_INTEGER else msgpack.ExtType(code, data)
 
 
-def pack(value: object, **options: Any) -> bytes:
-    options.setdefault("default", extend)
+def pack(
+    value: object, *, default: Callable[[Any], object] = extend, strict_types: bool = False
+) -> bytes:
     try:
-        packer = msgpack.Packer(unicode_errors=_TEXT, buf_size=1024, **options)
+        packer = msgpack.Packer(
+            default=default, strict_types=strict_types, unicode_errors=_TEXT, buf_size=1024
+        )
         return packer.pack(value)  # type: ignore[no-any-return]
     except (TypeError, ValueError) as error:
         raise BadRequest(f"cannot send this value: {error}") from None
 
 
-_UNPACKING: dict[str, Any] = {
-    "unicode_errors": _TEXT,
-    "strict_map_key": False,
-    "ext_hook": _restore,
-    "max_array_len": limits.MESSAGE_ITEMS,
-    "max_map_len": limits.MESSAGE_ITEMS,
-}
-
-
-def unpack(data: bytes, **options: Any) -> Any:
+def unpack(
+    data: bytes | bytearray,
+    *,
+    strict_map_key: bool = False,
+    ext_hook: Callable[[int, bytes], object] = restore,
+    list_hook: Callable[[list[Any]], object] | None = None,
+    object_pairs_hook: Callable[[list[Any]], object] | None = None,
+) -> Any:
     try:
-        return msgpack.unpackb(data, **_UNPACKING, **options)
+        return msgpack.unpackb(
+            data,
+            unicode_errors=_TEXT,
+            strict_map_key=strict_map_key,
+            ext_hook=ext_hook,
+            list_hook=list_hook,
+            object_pairs_hook=object_pairs_hook,
+        )
     except RcdError:  # from a hook
         raise
     except (TypeError, ValueError) as error:
@@ -74,8 +85,12 @@ def request(call_id: int, method: str, args: dict[str, Any]) -> bytes:
 
 def response(call_id: int | None, error: dict[str, str] | None, result: object) -> bytes:
     if type(result) is Packed:
-        return pack_with_tail((RESPONSE, call_id, error), result.data)
-    return pack((RESPONSE, call_id, error, result))
+        data = pack_with_tail((RESPONSE, call_id, error), result.data)
+    else:
+        data = pack((RESPONSE, call_id, error, result))
+    if len(data) > limits.MESSAGE_BYTES:
+        raise _too_large()
+    return data
 
 
 def pack_with_tail(head: tuple[object, ...], tail: bytes) -> bytes:
@@ -84,36 +99,56 @@ def pack_with_tail(head: tuple[object, ...], tail: bytes) -> bytes:
 
 
 class Decoder:
-    """Splits one connection's bytes into messages. After an error it is of no further use."""
+    """Splits one connection's bytes into messages. After an error it is of no further use.
+
+    Nothing is built until a message is whole, so an unfinished one costs only its bytes.
+    """
 
     def __init__(self) -> None:
-        self._unpacker = msgpack.Unpacker(max_buffer_size=0, read_size=4096, **_UNPACKING)
-        self._fed = 0
-        self._message_start = 0
+        self.pending = bytearray()
+        self._start_framer()
 
-    def feed(self, data: bytes) -> None:
-        self._fed += len(data)
-        # The unpacker's own cap is on its buffer, which a long array passes through in pieces.
-        if self._fed - self._message_start > limits.MESSAGE_BYTES + limits.MEBIBYTE:
-            raise _too_large()
-        self._unpacker.feed(data)
+    def _start_framer(self) -> None:
+        self._framer = msgpack.Unpacker(max_buffer_size=0, read_size=4096)
+        self._framer.feed(self.pending)
+        self._framed = 0
 
-    def has_bytes(self) -> bool:
-        return self._message_start != self._fed
+    def feed(self, data: bytes | memoryview) -> None:
+        self.pending += data
+        self._framer.feed(data)
 
-    def next(self) -> list[Any] | None:
-        """The next whole message, or None if more bytes are needed."""
-        if self._message_start == self._fed:
+    def next_frame(self) -> bytearray | None:
+        """The bytes of the next whole message, or None if more are needed."""
+        if not self.pending:
             return None
         try:
-            message = self._unpacker.unpack()
+            self._framer.skip()
         except msgpack.OutOfData:
+            if len(self.pending) > limits.MESSAGE_BYTES:
+                raise _too_large() from None
             return None
-        except (TypeError, ValueError) as error:
+        except ValueError as error:
             raise _undecodable(error) from None
-        if type(message) is not list or len(message) not in (3, 4):
-            raise BadRequest("not a MessagePack-RPC message: expected [0, id, method, [arguments]]")
-        self._message_start = self._unpacker.tell()
+        size = self._framer.tell() - self._framed
+        self._framed += size
+        if size == len(self.pending):
+            frame, self.pending = self.pending, bytearray()
+        else:
+            frame = self.pending[:size]
+            del self.pending[:size]
+        if size > _KEPT_BYTES:
+            self._start_framer()
+        if size > limits.MESSAGE_BYTES:
+            raise _too_large()
+        return frame
+
+    def next(self) -> list[Any] | None:
+        """The next whole response, or None if more bytes are needed."""
+        if (frame := self.next_frame()) is None:
+            return None
+        message = unpack(frame)
+        if type(message) is not list or len(message) != 4:
+            raise BadRequest("not a MessagePack-RPC response: expected [1, id, error, result]")
         return message
 
     def __iter__(self) -> Iterator[list[Any]]:

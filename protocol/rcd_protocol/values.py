@@ -29,16 +29,16 @@ class Foreign:
     def __init__(self, kind: str, scalar: object, *printed: Any) -> None:
         self.kind = kind
         self.scalar = scalar  # what it derives from, as a member of a StrEnum does; or None
-        self._printed = printed
+        self.printed = printed  # by str, repr and bool; empty if it was only described
 
     def __str__(self) -> str:
-        return str(self._printed[0])
+        return str(self.printed[0])
 
     def __repr__(self) -> str:
-        return str(self._printed[1])
+        return str(self.printed[1])
 
     def __bool__(self) -> bool:
-        return bool(self._printed[2])
+        return bool(self.printed[2])
 
 
 def describe(value: object) -> list[object]:
@@ -68,15 +68,22 @@ def pack_exact(value: object, objects: Callable[[object], object] | None = None)
     return messages.pack(value, strict_types=True, default=extend)
 
 
-def unpack_exact(data: bytes, on_object: Callable[[Foreign], object] | None = None) -> Any:
-    return messages.unpack(data, list_hook=partial(_restore, on_object))
+def unpack_exact(data: bytes) -> Any:
+    return messages.unpack(data, list_hook=partial(restore, None, None))
 
 
-def _restore(on_object: Callable[[Foreign], object] | None, items: list[Any]) -> object:
+def restore(
+    on_object: Callable[[Foreign], object] | None,
+    before_set: Callable[[list[Any]], None] | None,
+    items: list[Any],
+) -> object:
+    """The value that an array stands for."""
     if not items or type(items[0]) is not ExtType:
         return items
-    if items[0].code in _CONTAINERS:
-        return _CONTAINERS[items[0].code](items[1:])
+    if kind := _CONTAINERS.get(items[0].code):
+        if before_set and kind is not tuple:
+            before_set(items)
+        return kind(items[1:])
     if items[0] != _OBJECT_MARKER:
         raise BadRequest(f"extension {items[0].code} is not known")
     foreign = Foreign(*items[1:])

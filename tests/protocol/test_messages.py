@@ -32,11 +32,10 @@ def test_messages_arrive_whole_however_the_bytes_are_cut(results, step):
 
 
 def test_the_size_limit_counts_one_message_and_not_the_buffer(monkeypatch):
-    monkeypatch.setattr(limits, "MESSAGE_BYTES", 0)
+    monkeypatch.setattr(limits, "MESSAGE_BYTES", 200_000)
     decoder, piece = messages.Decoder(), messages.pack("x" * 100_000)
-    for _ in range(30):
-        decoder.feed(b"\x93\x02\xa0" + piece)
-        assert decoder.next()
+    decoder.feed((b"\x94\x01\x00\xc0" + piece) * 30)
+    assert len(list(decoder)) == 30
     decoder.feed(b"\xdc\xff\xff")
     with pytest.raises(LimitExceeded):
         for _ in range(30):

@@ -18,6 +18,7 @@ def hello(services: Services) -> dict[str, Any]:
         "version": rcd_protocol.__version__,
         "protocol": rcd_protocol.PROTOCOL,
         "reinstalled": services.was_reinstalled(),
+        "supervised": services.is_supervised,
         "instance": services.cache.instance,
         "areas": AREAS,
     }

@@ -4,19 +4,23 @@ import json
 from typing import Any
 
 from rcd_daemon.cache.disk import Disk
+from rcd_daemon.templates.filling import within_limit
+from rcd_protocol import limits
 from rcd_protocol.errors import BadRequest
 
 
 def mcp_prompt(disk: Disk, servers: list[dict[str, Any]]) -> str:
-    sections = []
+    sections, size = [], 0
     for name, server in _by_name(servers, "server"):
         if tools := _by_name(server.get("tools") or [], f"tool of the server {name}"):
-            disk.leave_loop_if_slow()
             lines = [_item(f"Server {name}", server)]
             for tool_name, tool in tools:
-                lines.append(_item(f"- {name}.{tool_name}", tool))
+                disk.leave_loop_if_slow()
+                line = _item(f"- {name}.{tool_name}", tool)
                 if schema := tool.get("inputSchema") or tool.get("input_schema"):
-                    lines.append(f"  Input schema: {_as_json(schema, tool_name)}")
+                    line += f"\n  Input schema: {_as_json(schema, tool_name)}"
+                lines.append(line)
+                size = within_limit(size + len(line), "mcp_prompt")
             sections.append("\n".join(lines))
     return "\n\n".join(sections)
 
@@ -26,7 +30,7 @@ def _by_name(items: object, what: str) -> list[tuple[str, dict[str, Any]]]:
     for item in items if isinstance(items, list) else [None]:
         if not (isinstance(item, dict) and isinstance(item.get("name"), str)):
             raise BadRequest(f"mcp_prompt: each {what} must be a map with a name, in a list")
-        name = " ".join(item["name"].split())
+        name = " ".join(_short(item["name"]).split())
         if not isinstance(item.get("description") or "", str):
             raise BadRequest(f"mcp_prompt: the description of {name} must be a string")
         if named.setdefault(name, item) != item:
@@ -36,8 +40,13 @@ def _by_name(items: object, what: str) -> list[tuple[str, dict[str, Any]]]:
 
 def _item(label: str, described: dict[str, Any]) -> str:
     """Later lines are indented, so that a description cannot pose as another tool or server."""
-    description = "\n    ".join((described.get("description") or "").strip().splitlines())
+    description = "\n    ".join(_short(described.get("description") or "").strip().splitlines())
     return f"{label}: {description}" if description else label
+
+
+def _short(text: str) -> str:
+    within_limit(len(text), "mcp_prompt: a name or description", limits.MEBIBYTE)
+    return text
 
 
 def _as_json(schema: object, tool: str) -> str:

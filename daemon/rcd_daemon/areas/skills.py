@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from rcd_daemon.cache import tree
 from rcd_daemon.cache.disk import Disk
 from rcd_daemon.formats.skill_file import front_matter
+from rcd_daemon.templates.filling import within_limit
 from rcd_protocol.errors import BadFile, RcdError
 
 _SKILL_FILES = tree.Filter(
@@ -60,6 +61,7 @@ def skills_prompt(
 def _catalog(disk: Disk, roots: tuple[str, ...]) -> tuple[list[Skill], list[tuple[str, str]]]:
     skills: dict[str, Skill] = {}
     problems: dict[str, str] = {}
+    size = 0
     for root in dict.fromkeys(roots):
         files, obstacles = tree.walk(disk, root, _SKILL_FILES)
         problems |= {os.path.normpath(f"{root}/{path}"): why for path, why in obstacles}
@@ -74,6 +76,7 @@ def _catalog(disk: Disk, roots: tuple[str, ...]) -> tuple[list[Skill], list[tupl
             except RcdError as error:
                 problems[path] = tree.cause(error, path)
                 continue
+            size = within_limit(size + sum(map(len, skill[:3])), f"the skills under {root}")
             if (first := skills.setdefault(skill.name, skill)) is not skill:
                 problems[path] = f"shadowed: {first.path} is also named {skill.name}"
     return list(skills.values()), list(problems.items())

@@ -5,7 +5,7 @@ from typing import Any
 from rcd_daemon import tokens
 from rcd_daemon.areas import mcp, secrets, skills, templates, tools
 from rcd_daemon.cache.disk import Disk
-from rcd_daemon.templates.filling import Companions, SentVariables
+from rcd_daemon.templates.filling import Companions, SentVariables, within_limit
 from rcd_protocol import limits, messages, methods
 from rcd_protocol.errors import BadRequest, LimitExceeded
 from rcd_protocol.methods.declaration import MAP, STR, Method, one_of
@@ -27,6 +27,8 @@ def system_prompt(
     scopes: dict[str, SentVariables] | None = None,
 ) -> dict[str, Any]:
     """With `scopes`, the result may instead name the companions that the client must run first."""
+    if len(layers) > limits.LAYERS:
+        raise LimitExceeded(f"system_prompt: more than {limits.LAYERS:,} layers")
     layers = [_LAYER.check(layer) for layer in layers]
     if len({layer["name"] for layer in layers}) < len(layers):
         raise BadRequest("system_prompt: two layers have the same name")
@@ -34,12 +36,11 @@ def system_prompt(
         disk.leave_loop()  # a vocabulary may have to be loaded
     sections: dict[str, str] = {}
     wanted: dict[str, Any] = {}
-    size = 0
+    size, packed_scopes = 0, messages.pack(scopes)
     for layer in layers:
-        text, more_wanted = disk.use(_section, messages.pack(layer), messages.pack(scopes))
+        text, more_wanted = disk.use(_section, messages.pack(layer), packed_scopes)
         wanted |= more_wanted
-        if (size := size + len(text)) > limits.RENDERED_CHARACTERS:
-            raise LimitExceeded(f"system_prompt: over {limits.RENDERED_CHARACTERS:,} characters")
+        size = within_limit(size + len(text), "system_prompt")
         if text:
             sections[layer["name"]] = text
     if wanted:
@@ -76,5 +77,6 @@ def _body(disk: Disk, layer: dict[str, Any], companions: Companions | None) -> s
             return mcp.mcp_prompt(disk, **args)
         case "skills_prompt":
             return skills.skills_prompt(disk, **args)
-    line = layer.get("line", "- {key}")
-    return "\n".join(line.replace("{key}", key) for key in secrets.secret_keys(disk, **args))
+    line, keys = layer.get("line", "- {key}"), secrets.secret_keys(disk, **args)
+    within_limit(len(line) * len(keys) + line.count("{key}") * sum(map(len, keys)), "system_prompt")
+    return "\n".join(line.replace("{key}", key) for key in keys)

@@ -6,8 +6,9 @@ from fnmatch import fnmatchcase
 from rcd_daemon.cache.disk import Disk
 from rcd_daemon.cache.observe import DIRECTORY
 from rcd_daemon.templates.compiler import Template
-from rcd_daemon.templates.filling import Companions, SentVariables, fill, received
-from rcd_protocol.errors import BadRequest
+from rcd_daemon.templates.filling import Companions, SentVariables, fill, received, within_limit
+from rcd_protocol import limits
+from rcd_protocol.errors import BadRequest, LimitExceeded
 
 
 def tools_prompt(
@@ -28,8 +29,11 @@ def tools_prompt(
             "tools_prompt: the pattern must be a file name with one *, as in tool.*.md"
         )
     before, after = pattern.split("*")
-    shared, texts = received(variables), []
+    if any(len(each) > limits.PATTERN_CHARACTERS for each in (*(allow or ()), *(block or ()))):
+        raise LimitExceeded(f"tools_prompt: a glob of over {limits.PATTERN_CHARACTERS} characters")
+    shared, texts, size = received(variables), [], 0
     for file_name in disk.use(_file_names, tuple(dirs), before, after):
+        disk.leave_loop_if_slow()
         tool = file_name[len(before) : len(file_name) - len(after)]
         if _matches(tool, block or ()) or (allow is not None and not _matches(tool, allow)):
             continue
@@ -40,6 +44,7 @@ def tools_prompt(
             file_name, tuple(dirs), base, parsing=False, companions=bool(companions)
         )
         texts.append(fill(disk, template, own, strict, companions).strip("\n"))
+        size = within_limit(size + len(texts[-1]), "tools_prompt")
     return "\n\n".join(text for text in texts if text.strip())
 
 
@@ -59,4 +64,6 @@ def _file_names(disk: Disk, dirs: tuple[str, ...], before: str, after: str) -> l
         # As in a shell, * matches no leading dot: editors keep their locks and swap files so.
         and (before or not name.startswith("."))
     }
+    if len(names) > limits.INCLUDES:
+        raise LimitExceeded(f"tools_prompt: more than {limits.INCLUDES:,} templates match")
     return sorted(names)

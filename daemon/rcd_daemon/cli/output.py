@@ -5,6 +5,8 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
+from rcd_protocol.errors import BadRequest
+
 if TYPE_CHECKING:
     from rich.table import Table
 
@@ -14,8 +16,9 @@ _VISIBLE = {code: ascii(chr(code))[1:-1] for code in _UNSAFE if chr(code) not in
 
 
 def safe(text: object) -> str:
-    """The text with its control characters and lone surrogates spelled out."""
-    return str(text).translate(_VISIBLE).encode(errors="backslashreplace").decode()
+    """The text with its control characters, and what the locale cannot print, spelled out."""
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    return str(text).translate(_VISIBLE).encode(encoding, "backslashreplace").decode(encoding)
 
 
 def add_json_flag(parser: argparse._ActionsContainer) -> None:
@@ -33,7 +36,12 @@ def print_exactly(text: str) -> None:
     if sys.stdout.isatty():
         print(safe(text), end="" if text.endswith("\n") else "\n")
     else:
-        sys.stdout.buffer.write(text.encode(errors="surrogateescape"))
+        try:
+            sys.stdout.buffer.write(text.encode(errors="surrogateescape"))
+        except UnicodeEncodeError:
+            raise BadRequest(
+                "the text has a lone surrogate, which is not UTF-8; use --json"
+            ) from None
 
 
 def table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> "Table":
@@ -45,7 +53,7 @@ def table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> "Table":
     for title in columns:
         justify_right = title.startswith(">")
         built.add_column(
-            title.lstrip(">"), justify="right" if justify_right else "left", overflow="fold"
+            safe(title.lstrip(">")), justify="right" if justify_right else "left", overflow="fold"
         )
     for row in rows:
         built.add_row(*(Text(f"{cell:,}" if type(cell) is int else safe(cell)) for cell in row))

@@ -1,31 +1,46 @@
 """`rcd serve`: take the socket's lock, bind it, and run the daemon."""
 
 import argparse
-import logging
+import errno
 import os
+import re
+import signal
 import socket
 import stat
 import sys
 
 from rcd_client import locks
-from rcd_daemon import config
 from rcd_daemon.cli.output import safe
-from rcd_daemon.server import server, systemd
-from rcd_daemon.server.services import Services
 from rcd_protocol import limits, location
 from rcd_protocol.errors import Unavailable
 
 # Long enough for a daemon that is stopping, or for a client that only tests the lock.
 _LOCK_PATIENCE_SECONDS = 1
 
+# What a detached daemon keeps of its starter's environment, which may well hold API keys: where
+# things are, and how to download a vocabulary.
+_PATH_VARIABLES = ("RCD_SOCKET", "RCD_STATE_DIR", "TIKTOKEN_CACHE_DIR", "SSL_CERT_FILE")
+_KEPT_VARIABLES = re.compile(
+    r"RCD_\w+|XDG_(\w+_HOME|RUNTIME_DIR)|HOME|TZ|LD_LIBRARY_PATH|SSL_CERT_DIR|(?i:(https?|no)_proxy)"
+    r"|PYTHON(HOME|PATH|USERBASE|NOUSERSITE|DONTWRITEBYTECODE|PYCACHEPREFIX)"
+)
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--detach", action="store_true", help="go to the background, and log beside the socket"
     )
+    parser.add_argument("--afresh", action="store_true", help=argparse.SUPPRESS)
 
 
 def run(args: argparse.Namespace) -> int:
+    if args.detach and not args.afresh:
+        _start_afresh()
+    # Not before: the process would load all of this twice.
+    from rcd_daemon import config
+    from rcd_daemon.server import logs, server, systemd
+    from rcd_daemon.server.services import Services
+
     os.umask(0o077)
     settings = config.load()
     listener = systemd.inherited_listener()
@@ -33,29 +48,31 @@ def run(args: argparse.Namespace) -> int:
     locks.make_socket_directory(path)
     if locks.acquire(location.lock_path(path), _LOCK_PATIENCE_SECONDS) is None:
         raise Unavailable(f"a daemon already runs at {path}")
-    services = Services(settings, path)
+    services = Services(settings, path, is_supervised=listener is not None)
     listener = listener or _bind(path)
     if args.detach:
         _detach(path)
-    handler = logging.StreamHandler()
-    handler.setFormatter(_SafeFormatter("%(asctime)s %(levelname)s %(message)s"))
-    logging.basicConfig(level=logging.INFO, handlers=[handler])
+    logs.start(owns_file=args.detach, escape=safe)
     server.run(listener, services)
-    logging.shutdown()
     os._exit(0)  # a normal exit would wait for threads that may be stuck on a dead file server
 
 
-class _SafeFormatter(logging.Formatter):
-    def format(self, record: logging.LogRecord) -> str:
-        return safe(super().format(record))
+def _start_afresh() -> None:
+    """Shed what was inherited. Only an exec takes variables out of /proc/PID/environ."""
+    kept = {name: value for name, value in os.environ.items() if _KEPT_VARIABLES.fullmatch(name)}
+    kept |= {v: os.path.abspath(os.environ[v]) for v in _PATH_VARIABLES if os.environ.get(v)}
+    os.closerange(3, os.sysconf("SC_OPEN_MAX"))
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
+    command = [sys.executable, *sys.orig_argv[1:], "--afresh"]
+    os.execve(sys.executable, command, kept | {"PYTHONUTF8": "1"})
 
 
 def _bind(path: str) -> socket.socket:
     if os.path.lexists(path):
         if not stat.S_ISSOCK(os.lstat(path).st_mode):
             raise Unavailable(f"{path} exists and is not a socket; set RCD_SOCKET to another path")
-        with socket.socket(socket.AF_UNIX) as probe:
-            if probe.connect_ex(path) == 0:
+        with socket.socket(socket.AF_UNIX, socket.SOCK_STREAM | socket.SOCK_NONBLOCK) as probe:
+            if probe.connect_ex(path) in (0, errno.EAGAIN):
                 raise Unavailable(f"another program listens at {path}; is rcd.socket active?")
         os.unlink(path)
     listener = socket.socket(socket.AF_UNIX)
@@ -72,10 +89,7 @@ def _bind(path: str) -> socket.socket:
 
 def _detach(path: str) -> None:
     """The socket listens already, so the parent's exit tells its caller to connect."""
-    log = locks.open_private(location.log_path(path), os.O_WRONLY | os.O_TRUNC | os.O_APPEND)
-    os.environ["RCD_STATE_DIR"] = location.state_directory()  # it may be relative
-    for inherited in ("NOTIFY_SOCKET", "WATCHDOG_USEC"):  # those are the client's supervisor's
-        os.environ.pop(inherited, None)
+    log = locks.open_private(location.log_path(path), os.O_WRONLY | os.O_APPEND)
     sys.stderr.flush()
     if os.fork():
         os._exit(0)

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from dotenv.parser import parse_stream
 
-from rcd_protocol.errors import BadFile
+from rcd_protocol import limits
+from rcd_protocol.errors import BadFile, LimitExceeded
 
 _NAME = re.compile(r"[^\W\d][\w.-]*")
 _OPEN_QUOTE = re.compile(
@@ -26,6 +27,11 @@ class Entry(NamedTuple):
 
 def entries(text: str, path: str) -> Iterator[Entry]:
     """All but comments and blank lines. `${NAME}` stays: the daemon's environment is not yours."""
+    if len(text) > limits.ENV_CHARACTERS or text.count("\n") > limits.ENV_LINES:
+        raise LimitExceeded(
+            f"{path}: a dotenv file may have {limits.ENV_CHARACTERS:,} characters "
+            f"and {limits.ENV_LINES:,} lines at most"
+        )
     in_pem_block = False
     for key, value, (written, line), is_broken in parse_stream(io.StringIO(text)):
         line += written[: len(written) - len(written.lstrip())].count("\n")

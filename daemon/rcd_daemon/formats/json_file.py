@@ -19,12 +19,12 @@ def load_json(text: str, path: str) -> Any:
         raise BadFile(f"{path}: a number has too many digits") from None
     except RecursionError:
         raise too_deep from None
-    level = [data]
+    level, items = [data], 0
     for _ in range(limits.NESTING + 1):
         containers = [item for item in level if isinstance(item, dict | list)]
         if not containers:
             return data
-        if max(map(len, containers)) > limits.DATA_ITEMS:
+        if (items := items + sum(map(len, containers))) > limits.DATA_ITEMS:
             raise LimitExceeded(f"{path}: more than {limits.DATA_ITEMS:,} items")
         level = [v for item in containers for v in (item.values() if type(item) is dict else item)]
     raise too_deep

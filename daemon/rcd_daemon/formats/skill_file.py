@@ -5,7 +5,8 @@ import re
 import yaml
 
 from rcd_daemon.formats import yaml_file
-from rcd_protocol.errors import BadFile
+from rcd_protocol import limits
+from rcd_protocol.errors import BadFile, LimitExceeded
 
 _OPENING = re.compile(r"\s*+---[^\S\n]*+\n")
 _CLOSING = re.compile(r"^(?:---|\.\.\.)[^\S\n]*+$", re.MULTILINE)
@@ -24,6 +25,8 @@ def front_matter(text: str, path: str, keys: tuple[str, ...]) -> dict[str, str]:
         cause = "is not closed by a --- line" if opening else "is missing"
         raise BadFile(f"{path}: the front matter {cause}")
     block = text[opening.end() : closing.start()]
+    if len(block) > (most := limits.FRONT_MATTER_CHARACTERS):
+        raise LimitExceeded(f"{path}: the front matter has over {most:,} characters")
     written = {key: value for key, value in _ENTRY.findall(block) if key in keys}
     try:
         fields = _scalars(block, path)

@@ -21,6 +21,13 @@ def _as_list(loader: _Loader, node: Any) -> list[Any]:
     return list(loader.construct_mapping(node))
 
 
+def _as_integer(loader: _Loader, node: Any) -> int:
+    if len(node.value) > limits.INTEGER_BITS // 4:  # `1:1:1:...` is built in quadratic time
+        raise ValueError
+    return loader.construct_yaml_int(node)
+
+
+_Loader.add_constructor("tag:yaml.org,2002:int", _as_integer)
 _Loader.add_constructor("tag:yaml.org,2002:timestamp", _as_written)
 _Loader.add_constructor("tag:yaml.org,2002:value", _as_written)
 _Loader.add_constructor("tag:yaml.org,2002:set", _as_list)
@@ -74,7 +81,7 @@ def load_yaml(text: str, path: str) -> Any:
         return yaml.load(text, _Loader)
     except yaml.YAMLError as error:
         raise BadFile(f"{path}{explain(error)}") from None
-    except (ValueError, KeyError):  # as for `!!int x`
+    except (ValueError, LookupError, OverflowError):  # as for `!!int x`
         raise BadFile(f"{path}: not valid YAML: a value does not fit its type") from None
 
 

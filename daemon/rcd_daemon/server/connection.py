@@ -1,33 +1,36 @@
 """One client's connection: requests in, replies out, and no more than its share of the loop."""
 
 import asyncio
-import logging
 import os
 import socket
 import struct
 import time
-import traceback
 from collections.abc import Awaitable
 from functools import partial
 from typing import Any, cast
 
+from rcd_daemon.formats.request import call_id_of, read_call
+from rcd_daemon.server.crowd import Crowd
 from rcd_daemon.server.dispatch import dispatch
+from rcd_daemon.server.logs import log_fault
 from rcd_daemon.server.services import Services
 from rcd_daemon.watch.mounts import shares_view
 from rcd_protocol import errors, limits, messages, methods
 from rcd_protocol.errors import BadRequest, ForeignView, InternalError, RcdError, Unavailable
 from rcd_protocol.methods.declaration import Method
 
-log = logging.getLogger(__name__)
-
 # A connection with more to ask than this allows waits for the others' turns.
 _TURN_SECONDS = 50e-6
+# A refused client may still be sending. Were it cut off, it would not get to read why.
+_LINGER_SECONDS = 5
+LINGERING = 32  # connections beyond the limit
+_ERROR_CHARACTERS = 16_384  # an error may quote an argument of any length
 
 
 class Connection(asyncio.Protocol):
-    def __init__(self, services: Services, connections: set["Connection"]) -> None:
+    def __init__(self, services: Services, crowd: Crowd["Connection"]) -> None:
         self._services = services
-        self._connections = connections
+        self._crowd = crowd
         self._loop = asyncio.get_running_loop()
         self._decoder = messages.Decoder()
         self._pid = 0
@@ -39,6 +42,7 @@ class Connection(asyncio.Protocol):
         self._turn: asyncio.Handle | None = None
         self._in_flight: set[asyncio.Future[Any]] = set()
         self._is_finishing = False
+        self._lingering: asyncio.TimerHandle | None = None
         self.closed = self._loop.create_future()
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
@@ -46,30 +50,32 @@ class Connection(asyncio.Protocol):
         self._socket = transport.get_extra_info("socket")
         credentials = self._socket.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
         self._pid, uid, _ = struct.unpack("iII", credentials)
-        self._connections.add(self)
+        self._crowd.members.add(self)
         self._services.connections_by_pid[self._pid] += 1
+        excess = len(self._crowd.members) - self._crowd.most
         if uid != os.geteuid():
-            self._refuse(Unavailable("this daemon belongs to another user"))
-        elif len(self._connections) > limits.CONNECTIONS:
-            self._refuse(Unavailable(f"the daemon has its {limits.CONNECTIONS} connections"))
+            self._refuse(Unavailable("this daemon belongs to another user"), linger=False)
+        elif excess > 0:
+            full = Unavailable(f"the daemon has its {self._crowd.most:,} connections")
+            self._refuse(full, linger=excess <= LINGERING)
 
     def connection_lost(self, error: Exception | None) -> None:
-        self._connections.discard(self)
+        self._crowd.members.discard(self)
         by_pid = self._services.connections_by_pid
         by_pid[self._pid] -= 1
         if not by_pid[self._pid]:
             del by_pid[self._pid]
         if self._tally_row is not None:
             self._services.cache.publisher.return_row(self._tally_row)
+        if self._lingering:
+            self._lingering.cancel()
         self.closed.set_result(None)
 
     def data_received(self, data: bytes) -> None:
-        try:
+        if not self._lingering:
             self._decoder.feed(data)
-        except RcdError as error:
-            self._refuse(error)
-        else:
             self._take_turn()
+            self._crowd.note_traffic(len(data))
 
     def eof_received(self) -> bool:
         self.finish()
@@ -90,6 +96,14 @@ class Connection(asyncio.Protocol):
     def abort(self) -> None:
         self._transport.abort()
 
+    def buffered_bytes(self) -> int:
+        return len(self._decoder.pending) + self._transport.get_write_buffer_size()
+
+    def drop(self, error: RcdError) -> None:
+        if self._transport.get_write_buffer_size():  # it would not read an error either
+            self._transport.abort()
+        self._refuse(error)
+
     def _queue_turn(self) -> None:
         if self._turn is None:
             self._turn = self._loop.call_soon(self._take_queued_turn)
@@ -105,18 +119,17 @@ class Connection(asyncio.Protocol):
             if self._transport.is_closing():
                 return
             try:
-                message = self._decoder.next()
-                if message is None:
-                    self._set_reading(not self._is_finishing)
-                    if self._is_finishing and not self._in_flight:
-                        self._transport.close()
-                    return
-                call = _read_call(message)
+                frame = self._decoder.next_frame()
             except RcdError as error:
                 self._refuse(error)
                 return
-            self._answer(*call)
-            if self._decoder.has_bytes() and time.monotonic() > turn_ends:
+            if frame is None:
+                self._set_reading(not self._is_finishing)
+                if self._is_finishing and not self._in_flight:
+                    self._transport.close()
+                return
+            self._answer(frame)
+            if self._decoder.pending and time.monotonic() > turn_ends:
                 self._queue_turn()
                 break
         self._set_reading(False)
@@ -126,31 +139,50 @@ class Connection(asyncio.Protocol):
             self._is_reading = reading
             (self._transport.resume_reading if reading else self._transport.pause_reading)()
 
-    def _answer(self, call_id: int | None, name: str, params: Any) -> None:
+    def _answer(self, frame: bytearray) -> None:
         is_first, self._is_first_request = self._is_first_request, False
         try:
-            method, args = methods.find(name), _read_arguments(name, params)
+            self._crowd.admit(len(frame))
+            call_id, name, args = read_call(frame)
+        except RcdError as error:
+            if (call_id := call_id_of(frame)) is None:
+                self._refuse(error)
+            else:
+                self._reply(call_id, errors.to_wire(error), None)
+            return
+        try:
+            method = methods.find(name)
+            if args is None:
+                raise BadRequest(
+                    f"{name}: the parameters must be a list of one map, of named arguments"
+                )
             self._check_view(method, args)
             result = dispatch(self._services, method, args)
             if name == "hello" and is_first and call_id is not None:
                 self._send_fence(call_id, result)
-            elif type(result) is not messages.Packed and isinstance(result, Awaitable):
+            elif type(result) not in (messages.Packed, int) and isinstance(result, Awaitable):
                 future = asyncio.ensure_future(result)
                 self._in_flight.add(future)
-                future.add_done_callback(partial(self._answer_late, call_id, name))
+                self._crowd.in_flight_bytes += len(frame)
+                future.add_done_callback(partial(self._answer_late, call_id, name, len(frame)))
             else:
                 self._reply(call_id, None, result)
         except Exception as error:
             self._reply(call_id, _describe(name, error), None)
 
-    def _answer_late(self, call_id: int | None, name: str, future: asyncio.Future[Any]) -> None:
+    def _answer_late(
+        self, call_id: int | None, name: str, size: int, future: asyncio.Future[Any]
+    ) -> None:
         self._in_flight.discard(future)
-        if future.cancelled():
-            return
-        try:
-            self._reply(call_id, None, future.result())
-        except Exception as error:
-            self._reply(call_id, _describe(name, error), None)
+        self._crowd.in_flight_bytes -= size
+        # Raising it would tie the future, and the call's arguments with it, into a cycle.
+        if failure := future.exception():
+            self._reply(call_id, _describe(name, failure), None)
+        else:
+            try:
+                self._reply(call_id, None, future.result())
+            except RcdError as error:
+                self._reply(call_id, errors.to_wire(error), None)
         if not self._is_reading:
             self._queue_turn()
 
@@ -170,8 +202,10 @@ class Connection(asyncio.Protocol):
             )
 
     def _reply(self, call_id: int | None, error: dict[str, str] | None, result: object) -> None:
-        if call_id is not None and not self._transport.is_closing():
-            self._transport.write(messages.response(call_id, error, result))
+        if call_id is not None and not (self._lingering or self._transport.is_closing()):
+            data = messages.response(call_id, error, result)
+            self._transport.write(data)
+            self._crowd.note_traffic(len(data))
 
     def _send_fence(self, call_id: int, hello: dict[str, Any]) -> None:
         """Send the descriptors past the transport, which is safe while it has written nothing."""
@@ -187,37 +221,26 @@ class Connection(asyncio.Protocol):
         except OSError:
             self._transport.abort()
 
-    def _refuse(self, error: RcdError) -> None:
+    def _refuse(self, error: RcdError, linger: bool = True) -> None:
         """End the connection, with an error that belongs to no one call."""
-        if not self._transport.is_closing():
-            self._transport.write(messages.response(None, errors.to_wire(error), None))
+        self._decoder = messages.Decoder()
+        if self._lingering or self._transport.is_closing():
+            return
+        self._transport.write(messages.response(None, errors.to_wire(error), None))
+        if linger and not self._is_finishing:
+            self._transport.write_eof()
+            self._set_reading(True)
+            self._lingering = self._loop.call_later(_LINGER_SECONDS, self._transport.abort)
+        else:
             self._transport.close()
 
 
-def _read_call(message: list[Any]) -> tuple[int | None, str, Any]:
-    match message:
-        case [messages.REQUEST, int(call_id), str(name), params]:
-            return call_id, name, params
-        case [messages.NOTIFICATION, str(name), params]:
-            return None, name, params
-    raise BadRequest("not a MessagePack-RPC request: expected [0, id, method, [arguments]]")
-
-
-def _read_arguments(name: str, params: Any) -> dict[str, Any]:
-    match params:
-        case [dict(args)]:
-            return args
-        case []:
-            return {}
-    raise BadRequest(f"{name}: the parameters must be a list of one map, of named arguments")
-
-
-def _describe(name: str, error: Exception) -> dict[str, str]:
+def _describe(name: str, error: BaseException) -> dict[str, str]:
     if isinstance(error, RecursionError):
         error = errors.LimitExceeded(f"{name}: the input is nested too deeply")
     elif not isinstance(error, RcdError):
-        # The exception's text may quote the input, which may be private.
-        frames = "".join(traceback.format_tb(error.__traceback__))
-        log.error("%s failed with %s\n%s", name, type(error).__name__, frames)
+        log_fault(name, error)
         error = InternalError(f"{name} failed with {type(error).__name__}; see the daemon's log")
-    return errors.to_wire(error)
+    described = errors.to_wire(error)
+    described["message"] = described["message"][:_ERROR_CHARACTERS]
+    return described

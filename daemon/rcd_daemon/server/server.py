@@ -12,8 +12,9 @@ from typing import Any
 
 import uvloop
 
-from rcd_daemon.server import systemd
-from rcd_daemon.server.connection import Connection
+from rcd_daemon.server import logs, systemd, tether
+from rcd_daemon.server.connection import LINGERING, Connection
+from rcd_daemon.server.crowd import Crowd
 from rcd_daemon.server.dispatch import function_of
 from rcd_daemon.server.services import Services
 from rcd_protocol import __version__, limits
@@ -24,11 +25,19 @@ log = logging.getLogger(__name__)
 _GRACE_SECONDS = 10
 # A thread that computes must hand the interpreter back to the event loop soon.
 _SWITCH_SECONDS = 0.0002
+# Whoever started the daemon may have lowered these for itself.
+_RAISED_LIMITS = (
+    *(resource.RLIMIT_AS, resource.RLIMIT_CPU, resource.RLIMIT_DATA),
+    *(resource.RLIMIT_FSIZE, resource.RLIMIT_NOFILE, resource.RLIMIT_NPROC),
+)
+# Connections must leave some descriptors for reading files.
+_OWN_DESCRIPTORS = 64 + LINGERING
 
 
 def run(listener: socket.socket, services: Services) -> None:
-    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    for kind in _RAISED_LIMITS:
+        _, hard = resource.getrlimit(kind)
+        resource.setrlimit(kind, (hard, hard))
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # memory holds settings and prompts
     sys.setswitchinterval(_SWITCH_SECONDS)
     warnings.simplefilter("ignore")  # those about a template's conditions would quote it
@@ -40,11 +49,14 @@ def run(listener: socket.socket, services: Services) -> None:
 
 async def _serve(listener: socket.socket, services: Services) -> None:
     loop = asyncio.get_running_loop()
-    connections: set[Connection] = set()
+    loop.set_exception_handler(logs.log_loop_fault)
+    descriptors, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+    crowd = Crowd[Connection](min(limits.CONNECTIONS, descriptors - _OWN_DESCRIPTORS))
+    connections = crowd.members
     # Python 3.13 would unlink the socket on close, even if it is systemd's.
     keep_file: dict[str, Any] = {"cleanup_socket": False} if sys.version_info >= (3, 13) else {}
     server = await loop.create_unix_server(
-        lambda: Connection(services, connections),
+        lambda: Connection(services, crowd),
         sock=listener,
         backlog=limits.CONNECTIONS,
         **keep_file,
@@ -54,6 +66,8 @@ async def _serve(listener: socket.socket, services: Services) -> None:
         loop.add_reader(queue, services.cache.drain)
     for stop_signal in (signal.SIGTERM, signal.SIGINT):
         loop.add_signal_handler(stop_signal, services.stopping.set)
+    if not services.is_supervised:
+        tether.stop_when_unreachable(services)
     log.info("rcd %s listens at %s", __version__, services.socket_path)
     systemd.notify("READY=1")
     systemd.feed_watchdog()

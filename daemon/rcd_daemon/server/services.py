@@ -21,9 +21,10 @@ def _installed_at() -> int | None:
 
 
 class Services:
-    def __init__(self, config: dict[str, Any], socket_path: str) -> None:
+    def __init__(self, config: dict[str, Any], socket_path: str, is_supervised: bool) -> None:
         self.config = config
         self.socket_path = socket_path
+        self.is_supervised = is_supervised  # systemd holds the socket, and chooses what to run
         self.cache = Cache(cache_config(config))
         self.started = time.monotonic()
         self.stopping = asyncio.Event()

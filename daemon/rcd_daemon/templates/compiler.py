@@ -12,12 +12,13 @@ from typing import Any, NamedTuple
 
 from rcd_daemon.cache.disk import Disk
 from rcd_daemon.templates import syntax
-from rcd_daemon.templates.conditions import Evaluator, analyse
+from rcd_daemon.templates.conditions import Budget, Evaluator, analyse
 from rcd_protocol import limits, messages
 from rcd_protocol.errors import BadRequest, LimitExceeded, NotFound, TemplateError
 from rcd_protocol.plan import NO_SCOPE, TEXT, Observation
 
-_LOOP_CONDITIONS = 100  # more would hold up the event loop
+_LOOP_CONDITION_CHARACTERS = 2000  # more would hold up the event loop
+_LONGEST_PATH = 4096
 _FIRST_MARK, _MARKS = 0xD800, 0x800
 _PLACEHOLDER = re.compile(r"""{{(?!\s*+include(?:\s++original\s*+}}|\s*+['"]))(?=[^{}]*+}})""")
 _SLOT = re.compile("{{([\ud800-\udfff])([^{}]*+)}}")
@@ -44,7 +45,7 @@ def compile_plan(
     """The wire form of a `Plan`. `inputs` answers an earlier plan's `reads`."""
     if len(template.dirs) > limits.SEARCH_DIRECTORIES:
         raise LimitExceeded(f"more than {limits.SEARCH_DIRECTORIES} search directories")
-    if not template.name or "\0" in template.name:
+    if not 0 < len(template.name) <= _LONGEST_PATH or "\0" in template.name:
         raise BadRequest(f"{template.name!r:.80} is not a possible name of a template")
     return _Compiler(disk, template, inputs).plan()
 
@@ -64,7 +65,8 @@ class _Compiler:
         self._flaws: list[str] = []
         self._chain: list[tuple[str, Dirs]] = []
         self._done: dict[tuple[str, Dirs], str] = {}
-        self._characters = 0
+        self._characters = self._condition_characters = self._lookups = 0
+        self._budget = Budget(disk.leave_loop_if_slow)
 
     def plan(self) -> dict[str, Any]:
         name, dirs, _, parsing, *_ = self._template
@@ -101,6 +103,7 @@ class _Compiler:
         if place not in self._done:
             self._enter(place)
             source = self._disk.use(Disk.read_text, path, self._template.keep_bom)
+            self._account(path, len(source))
             scope = self._scope(os.path.basename(path), dirs, beside=self._template.base)
             text = self._mark(self._apply_conditions(source, path, scope), scope)
             text = self._expand_original(text, path, dirs)
@@ -125,7 +128,10 @@ class _Compiler:
             expressions = syntax.conditions(text)
             if not expressions:
                 return text
-            if len(expressions) > _LOOP_CONDITIONS:
+            self._condition_characters += sum(len(each) + 1 for each in expressions)
+            if self._condition_characters > (most := limits.ALL_CONDITION_CHARACTERS):
+                raise LimitExceeded(f"the render's conditions have over {most:,} characters")
+            if self._condition_characters > _LOOP_CONDITION_CHARACTERS:
                 self._disk.leave_loop()
             conditions = list(map(analyse, expressions))
             reads = [(name, scope, how) for each in conditions for name, how in each.reads.items()]
@@ -133,14 +139,13 @@ class _Compiler:
                 return ""
             if any(condition.is_random for condition in conditions):
                 self._disk.do_not_cache()
-            evaluator = Evaluator(lambda name, how: self._observed[name, scope, how])
+            evaluator = Evaluator(lambda name, how: self._observed[name, scope, how], self._budget)
             text = syntax.apply_conditions(text, evaluator.holds)
             left = syntax.conditions(text)
         except (LimitExceeded, TemplateError) as error:
             raise type(error)(f"{path}: {error}") from None
-        self._flaws += (
-            f"the condition {each!r} cannot be evaluated, or has no endif" for each in left
-        )
+        if left:
+            self._flaws.append(f"the condition {left[0]!r} cannot be evaluated, or has no endif")
         return text
 
     def _expand_original(self, text: str, path: str, dirs: Dirs) -> str:
@@ -171,10 +176,19 @@ class _Compiler:
     def _include(self, written: str, path: str, dirs: Dirs) -> str | None:
         name = self._fill_name(written, path)
         if name is None or os.path.isabs(name) or "\0" in name:
+            self._count_lookups(1, path)
             return None
         name, dirs = self._split_folder(name, dirs)
+        self._count_lookups(len(dirs), path)
         found = self._disk.use(_find, name, dirs)
         return self._render(found, dirs) if found else None
+
+    def _count_lookups(self, count: int, path: str) -> None:
+        self._lookups += count
+        if self._lookups > limits.INCLUDE_LOOKUPS:
+            raise LimitExceeded(
+                f"{path}: the includes take over {limits.INCLUDE_LOOKUPS:,} look-ups in directories"
+            )
 
     def _fill_name(self, written: str, path: str) -> str | None:
         def read_of(slot: re.Match[str]) -> Read:
@@ -182,11 +196,14 @@ class _Compiler:
 
         def fill(slot: re.Match[str]) -> str:
             value = self._observed[read_of(slot)]
-            return "{{" + slot[2] + "}}" if value is None else str(value)
+            return "{{" + slot[2] + "}}" if value is None else str(value)[: _LONGEST_PATH + 1]
 
+        if len(written) > _LONGEST_PATH:
+            return None
         if not self._knows([read_of(slot) for slot in _SLOT.finditer(written)]):
             return None
-        name = _SLOT.sub(fill, written)
+        if len(name := _SLOT.sub(fill, written)) > _LONGEST_PATH:
+            return None
         steps, written_steps = name.split("/"), _SLOT.sub("x", written).split("/")
         if len(steps) != len(written_steps) or steps.count("..") != written_steps.count(".."):
             shown = _SLOT.sub(r"{{\2}}", written)
@@ -203,7 +220,7 @@ class _Compiler:
         if self._template.base or os.path.isabs(folder):
             roots: Dirs = (self._template.base or "/",)
         else:
-            roots = tuple(root for root in self._template.dirs if root in dirs)
+            roots = tuple(filter(set(dirs).__contains__, self._template.dirs))
         return name, (*(os.path.join(root, folder) for root in roots), *dirs)
 
     def _scope(self, name: str, dirs: Dirs, beside: str | None) -> str:
@@ -224,11 +241,15 @@ class _Compiler:
         return scope
 
     def _mark(self, text: str, scope: str) -> str:
-        return _PLACEHOLDER.sub("{{" + chr(_FIRST_MARK + self._scopes.index(scope)), text)
+        mark = "{{" + chr(_FIRST_MARK + self._scopes.index(scope))
+        marked, count = _PLACEHOLDER.subn(mark, text, limits.PLACEHOLDERS + 1)
+        self._count_placeholders(count)
+        return marked
 
     def _knows(self, reads: list[Read]) -> bool:
         unknown = [read for read in reads if read not in self._observed]
         self._wanted |= dict.fromkeys(unknown)
+        self._count_placeholders(len(self._wanted))
         return not unknown
 
     def _account(self, path: str, characters: int) -> None:
@@ -240,10 +261,13 @@ class _Compiler:
         if characters > limits.MEBIBYTE:
             self._disk.leave_loop()
 
+    def _count_placeholders(self, count: int) -> None:
+        if count > limits.PLACEHOLDERS:
+            raise LimitExceeded(f"{self._template.name}: over {limits.PLACEHOLDERS:,} placeholders")
+
     def _slots(self, text: str) -> tuple[list[str], list[tuple[int, str, str, bool]]]:
         pieces = _SLOT.split(text, limits.PLACEHOLDERS + 1)
-        if len(pieces) > 3 * limits.PLACEHOLDERS + 1:
-            raise LimitExceeded(f"{self._template.name}: over {limits.PLACEHOLDERS:,} placeholders")
+        self._count_placeholders(len(pieces) // 3)
         parts, slots = [pieces[0]], []
         for mark, name, after in zip(pieces[1::3], pieces[2::3], pieces[3::3], strict=True):
             scope = self._scopes[ord(mark) - _FIRST_MARK]

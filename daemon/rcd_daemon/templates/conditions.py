@@ -4,22 +4,34 @@ import ast
 import operator
 import re
 import threading
-from collections.abc import Callable, Sized
+from collections.abc import Callable, Iterable, Sized
 from functools import lru_cache
+from types import BuiltinMethodType, MethodDescriptorType
 from typing import Any, NamedTuple
 
 import simpleeval
 
+from rcd_daemon.formats.request import read_values
 from rcd_protocol import limits, values
 from rcd_protocol.errors import LimitExceeded, RcdError, TemplateError
 from rcd_protocol.plan import TRUTH, VALUE, Observation
 
 _RANDOM_FUNCTIONS = ("rand", "randint")
-# simpleeval bounds its operators, but these methods can make gigabytes of a few characters.
+# simpleeval bounds its operators, but these methods can make gigabytes of a few characters, or take
+# as long as the product of two lengths.
 _PADDING_METHODS = ("center", "ljust", "rjust", "zfill", "to_bytes")
-_REPEATING_METHODS = ("expandtabs", "join", "replace", "translate")
+_PRODUCT_METHODS = (
+    *("expandtabs", "join", "replace", "translate"),
+    *("lstrip", "rstrip", "strip", "rfind", "rindex", "rpartition", "rsplit"),
+)
+_SPLITTING_METHODS = ("fromkeys", "rsplit", "split", "splitlines")
+_SLOW_CODECS = re.compile("puny|idna", re.IGNORECASE)  # both are quadratic
 _WIDE_FORMAT = re.compile(r"\d{5}|\*")
-_WORK_CHARACTERS = 4 * limits.RENDERED_CHARACTERS  # that one file's conditions may produce
+
+# Work is counted in characters.
+_WORK = 4 * limits.RENDERED_CHARACTERS  # of all the conditions in one render
+_OBJECT_WORK = 64
+_BIT_WORK = 16
 
 _parsing = threading.Lock()  # before Python 3.12, two threads in ast.parse corrupt its depth count
 
@@ -61,14 +73,27 @@ def analyse(expression: str) -> Condition:
     return Condition(tree, reads, looks_inside, is_random)
 
 
+class Budget:
+    """The work that one render's conditions may still do."""
+
+    def __init__(self, on_work: Callable[[], None]) -> None:
+        self._left = _WORK
+        self._on_work = on_work
+
+    def spend(self, work: int) -> None:
+        self._left -= max(work, 0)
+        _limit(0, self._left)
+        self._on_work()
+
+
 class Evaluator(simpleeval.SimpleEval):  # type: ignore[misc]
     """Evaluates one file's conditions, over what the client observed of its variables."""
 
-    def __init__(self, observed: Callable[[str, str], Observation]) -> None:
+    def __init__(self, observed: Callable[[str, str], Observation], budget: Budget) -> None:
         super().__init__(names=self._variable)
-        self.operators |= {ast.Pow: _power, ast.Mult: _product, ast.Mod: _modulo}
+        self.operators |= {ast.Pow: _power, ast.Mult: _product, ast.Mod: self._modulo}
         self._observed = observed
-        self._work = 0
+        self._spend = budget.spend
 
     def holds(self, expression: str) -> bool | None:
         """None if the condition cannot be evaluated, in which case the language leaves it be."""
@@ -94,26 +119,58 @@ class Evaluator(simpleeval.SimpleEval):  # type: ignore[misc]
         seen = self._observed(node.id, self._condition.reads[node.id])
         if seen is None:
             raise simpleeval.NameNotDefined(node.id, self.expr)
-        return values.unpack_exact(seen, stand_in) if isinstance(seen, bytes) else seen
+        if not isinstance(seen, bytes):
+            return seen
+        self._spend(len(seen))
+        return read_values(seen, stand_in)
 
-    def _eval(self, node: ast.AST) -> Any:
-        result = super()._eval(node)
-        self._work += _length(result)
-        _limit(self._work, _WORK_CHARACTERS)
-        return result
+    def _check_disallowed_items(self, item: object) -> None:
+        """simpleeval calls this with the result of each step, and with everything inside that."""
+        bits = item.bit_length() if isinstance(item, int) else 0
+        _limit(bits, limits.CONDITION_BITS)
+        self._spend(_OBJECT_WORK + _length(item) + _BIT_WORK * max(bits - 64, 0))
+        if isinstance(item, dict):
+            for key in item:
+                self._check_disallowed_items(key)
+        super()._check_disallowed_items(item)
 
     def _eval_attribute(self, node: ast.Attribute) -> Any:
-        method = super()._eval_attribute(node)
-        if node.attr not in _PADDING_METHODS + _REPEATING_METHODS or not callable(method):
+        method, name = super()._eval_attribute(node), node.attr
+        if not isinstance(method, BuiltinMethodType | MethodDescriptorType):
             return method
 
         def bounded(*args: Any, **kwargs: Any) -> Any:
-            growth = max(map(_growth, (*args, *kwargs.values())), default=8)
-            repeats = _length(getattr(method, "__self__", args and args[0]))
-            _limit(growth * (repeats if node.attr in _REPEATING_METHODS else 1), _WORK_CHARACTERS)
+            given = [*args, *kwargs.values()]
+            owner = getattr(method, "__self__", str)
+            # As in `str.strip(text)`, or `dict.fromkeys(keys)`.
+            size = _length(given.pop(0) if isinstance(owner, type) and given else owner)
+            growth = max(map(_growth, given), default=8 if name == "expandtabs" else 1)
+            if name in _PADDING_METHODS:
+                self._spend(growth)
+            if name in _PRODUCT_METHODS:
+                self._spend(growth * size)
+            if name in _SPLITTING_METHODS:
+                self._spend(size * _OBJECT_WORK // 4)
+            if name in ("encode", "decode"):
+                _check_codec(given)
             return method(*args, **kwargs)
 
         return bounded
+
+    def _eval_call(self, node: ast.Call) -> Any:
+        is_str = isinstance(node.func, ast.Name) and node.func.id == "str"
+        if is_str and len(node.args) + len(node.keywords) > 1:  # it decodes
+            _check_codec(map(self._eval, (*node.args[1:], *(k.value for k in node.keywords))))
+        return super()._eval_call(node)
+
+    def _modulo(self, left: Any, right: Any) -> Any:
+        if isinstance(left, str | bytes):
+            form = repr(left)
+            _check_format(form)
+            # A field may be 9,999 wide, and with a mapping every field may name its largest value.
+            field = 10_000 + (len(repr(right)) if isinstance(right, dict) else 0)
+            self._spend(form.count("%") * field)
+        return operator.mod(left, right)
 
     def _eval_formattedvalue(self, node: ast.FormattedValue) -> Any:
         if node.format_spec:
@@ -153,7 +210,6 @@ def _product(left: Any, right: Any) -> Any:
     return simpleeval.safe_mult(left, right)
 
 
-def _modulo(left: Any, right: Any) -> Any:
-    if isinstance(left, str | bytes):
-        _check_format(repr(left))
-    return operator.mod(left, right)
+def _check_codec(arguments: Iterable[object]) -> None:
+    if any(isinstance(each, str) and _SLOW_CODECS.search(each) for each in arguments):
+        raise LimitExceeded("a condition uses too slow a codec")

@@ -4,6 +4,7 @@ from collections import Counter
 from typing import Any
 
 from rcd_daemon.cache.disk import Disk
+from rcd_daemon.formats.request import read_values
 from rcd_daemon.templates.compiler import Template, compile_plan
 from rcd_protocol import limits, values
 from rcd_protocol.errors import BadRequest, LimitExceeded
@@ -22,10 +23,22 @@ class Companions:
 
 
 def received(variables: SentVariables) -> dict[str, Any]:
-    decoded = values.unpack_exact(variables) if isinstance(variables, bytes) else variables or {}
+    decoded = read_values(variables, _printed) if isinstance(variables, bytes) else variables or {}
     if not MAP.accepts(decoded):
         raise BadRequest(f"variables must be {MAP.description}")
     return decoded
+
+
+def _printed(foreign: values.Foreign) -> values.Foreign:
+    if list(map(type, foreign.printed)) != [str, str, bool]:
+        raise BadRequest("an object among the variables does not say how it prints")
+    return foreign
+
+
+def within_limit(characters: int, what: str, most: int = limits.RENDERED_CHARACTERS) -> int:
+    if characters > most:
+        raise LimitExceeded(f"{what}: renders to more than {most:,} characters")
+    return characters
 
 
 def fill(
@@ -47,13 +60,11 @@ def fill(
             break
         inputs = plan.inputs(plan.observe(variables, scopes))
     # A few kilobytes of placeholders and one large value could otherwise fill the memory.
-    uses = Counter((name, scope) for _, name, scope, _ in plan.slots)
-    size = sum(
-        count * len(str(variables[name] if name in variables else scopes.get(scope, {}).get(name)))
-        for (name, scope), count in uses.items()
-    )
-    if size > limits.RENDERED_CHARACTERS:
-        raise LimitExceeded(
-            f"{plan.path}: renders to over {limits.RENDERED_CHARACTERS:,} characters"
-        )
+    most = limits.FILE_BYTES if plan.is_json else limits.RENDERED_CHARACTERS
+    size = sum(map(len, plan.parts))
+    for (name, scope), uses in Counter((slot[1], slot[2]) for slot in plan.slots).items():
+        value = variables[name] if name in variables else scopes.get(scope, {}).get(name, "")
+        size = within_limit(size + uses * len(str(value)), plan.path, most)
+    if size > limits.MEBIBYTE:
+        disk.leave_loop()
     return plan.fill(variables, scopes, strict)

@@ -13,6 +13,7 @@ import re
 import zlib
 from collections.abc import Iterator
 
+from rcd_protocol import limits
 from rcd_protocol.errors import LimitExceeded
 
 _MIN_CHUNK = 2048
@@ -20,8 +21,6 @@ _USUAL_CHUNK = 3072
 _LAST_CHUNK = 64
 # A text of up to this many characters is one chunk.
 UNCUT = 1200
-# A tokenizer takes an uncut run whole, with many bytes of working memory for each character.
-MAX_RUN = 2_000_000
 
 # Letters in every version of Unicode: Latin, Cyrillic, kana, ideographs and Hangul.
 _LETTER = r"A-Za-z\u0410-\u044f\u3041-\u3096\u30a1-\u30fa\u4e00-\u9fa5\uac00-\ud7a3"
@@ -65,9 +64,9 @@ def chunk_ends(text: str) -> Iterator[int]:
 def next_cut(text: str, start: int) -> int:
     """The first cut after `start`, or the end of the text."""
     for offset in range(start, len(text), _SEARCH_STEP):
-        if offset - start > MAX_RUN:
+        if offset - start > limits.TOKEN_RUN:
             raise LimitExceeded(
-                f"cannot count tokens: the text has a run of over {MAX_RUN:,} characters "
+                f"cannot count tokens: the text has a run of over {limits.TOKEN_RUN:,} characters "
                 "with no end of a word or number in it"
             )
         if match := _BEFORE_CUT.search(text, offset, offset + _SEARCH_STEP + 2):

@@ -3,8 +3,9 @@ import itertools
 import pytest
 from hypothesis import given, settings
 
-from rcd_daemon.tokens.chunks import MAX_RUN, chunk_ends, next_cut
+from rcd_daemon.tokens.chunks import chunk_ends, next_cut
 from rcd_protocol.errors import LimitExceeded
+from rcd_protocol.limits import TOKEN_RUN
 from tests.daemon.tokens import texts
 from tests.support.vocabularies import ENCODINGS, oracle
 
@@ -62,6 +63,6 @@ def test_an_insertion_leaves_most_chunks_as_they_were(kind):
 
 
 def test_a_run_past_the_limit_is_refused():
-    assert list(chunk_ends("=" * MAX_RUN)) == [MAX_RUN]
+    assert list(chunk_ends("=" * TOKEN_RUN)) == [TOKEN_RUN]
     with pytest.raises(LimitExceeded, match="2,000,000 characters"):
-        list(chunk_ends("=" * (MAX_RUN + 50_000)))
+        list(chunk_ends("=" * (TOKEN_RUN + 50_000)))

@@ -1,0 +1,111 @@
+"""Unpacking what a client sent. A few bytes must not cost much memory or time."""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any
+
+import msgpack
+
+from rcd_protocol import limits, messages, values
+from rcd_protocol.errors import BadRequest, LimitExceeded
+
+_ARRAY_MARKERS = frozenset((*range(0x90, 0xA0), 0xDC, 0xDD))
+_MAP_MARKERS = frozenset((*range(0x80, 0x90), 0xDE, 0xDF))
+_LONGEST_HEAD = 32  # of a request, up to the end of its id
+
+
+def read_call(frame: bytearray) -> tuple[int | None, str, dict[str, Any] | None]:
+    """A request's id, method and arguments. Those are None if they are not one map."""
+    _count_items(frame)
+    try:
+        message = messages.unpack(frame, strict_map_key=True, ext_hook=_extension)
+    except BadRequest:  # perhaps only for a key that is not text
+        message = messages.unpack(frame, object_pairs_hook=_Keys().map, ext_hook=_extension)
+    match message:
+        case [messages.REQUEST, int(call_id), str(name), params]:
+            return call_id, name, _arguments(params)
+        case [messages.NOTIFICATION, str(name), params]:
+            return None, name, _arguments(params)
+    raise BadRequest("not a MessagePack-RPC request: expected [0, id, method, [arguments]]")
+
+
+def _arguments(params: object) -> dict[str, Any] | None:
+    match params:
+        case [dict(args)]:
+            return args
+        case []:
+            return {}
+    return None
+
+
+def call_id_of(frame: bytearray) -> int | None:
+    """The id of a request that cannot be unpacked, if it has one."""
+    head = msgpack.Unpacker()
+    head.feed(frame[:_LONGEST_HEAD])
+    try:
+        match head.read_array_header(), head.unpack(), head.unpack():
+            case 4, messages.REQUEST, int(call_id):
+                return call_id
+    except (ValueError, msgpack.OutOfData):
+        pass
+    return None
+
+
+def read_values(data: bytes, on_object: Callable[[values.Foreign], object]) -> Any:
+    """`values.unpack_exact`, within the limits of a request."""
+    _count_items(data)
+    keys = _Keys()
+    return messages.unpack(
+        data,
+        list_hook=partial(values.restore, on_object, keys.count),
+        object_pairs_hook=keys.map,
+        ext_hook=_extension,
+    )
+
+
+def _count_items(data: bytes | bytearray) -> None:
+    """Go over the headers without building anything: one byte can become a 60-byte object."""
+    if len(data) <= limits.MESSAGE_ITEMS:
+        return
+    reader = msgpack.Unpacker(max_buffer_size=0)
+    reader.feed(data)
+    seen, declared = 0, 1
+    try:
+        while seen < declared <= limits.MESSAGE_ITEMS:
+            seen += 1
+            marker = data[reader.tell()]
+            if marker in _MAP_MARKERS:
+                declared += 2 * reader.read_map_header()
+            elif marker in _ARRAY_MARKERS:
+                declared += reader.read_array_header()
+            else:
+                reader.skip()
+    except (IndexError, ValueError, msgpack.OutOfData):
+        raise BadRequest("not valid MessagePack") from None
+    if declared > limits.MESSAGE_ITEMS:
+        raise LimitExceeded(f"a request may have {limits.MESSAGE_ITEMS:,} items at most")
+
+
+def _extension(code: int, data: bytes) -> object:
+    value = messages.restore(code, data)
+    if type(value) is int and value.bit_length() > limits.INTEGER_BITS:
+        raise LimitExceeded(f"an integer may have {limits.INTEGER_BITS:,} bits at most")
+    return value
+
+
+class _Keys:
+    """Only text has a secret hash. Filling a map with keys of equal hash takes quadratic time."""
+
+    def __init__(self) -> None:
+        self._left = limits.MESSAGE_KEYS
+
+    def count(self, keys: Iterable[object]) -> None:
+        self._left -= sum(type(key) is not str for key in keys)
+        if self._left < 0:
+            raise LimitExceeded(
+                f"a request may have {limits.MESSAGE_KEYS:,} keys that are not strings at most"
+            )
+
+    def map(self, pairs: list[tuple[object, object]]) -> dict[object, object]:
+        self.count(key for key, _ in pairs)
+        return dict(pairs)
