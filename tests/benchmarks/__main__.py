@@ -14,6 +14,7 @@ BENCHMARKS = (
     "areas",
     "processes",
     "tokens",
+    "fairness",
     "sessions",
     "prefix_cache",
     "pi",

@@ -63,8 +63,8 @@ def _start_afresh() -> None:
     kept |= {v: os.path.abspath(os.environ[v]) for v in _PATH_VARIABLES if os.environ.get(v)}
     os.closerange(3, os.sysconf("SC_OPEN_MAX"))
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
-    command = [sys.executable, *sys.orig_argv[1:], "--afresh"]
-    os.execve(sys.executable, command, kept | {"PYTHONUTF8": "1"})
+    command = [sys.executable, "-Xutf8", *sys.orig_argv[1:], "--afresh"]
+    os.execve(sys.executable, command, kept)
 
 
 def _bind(path: str) -> socket.socket:

@@ -1,39 +1,36 @@
 """A daemon whose socket or lock is gone stops, so that one that can be reached takes its place."""
 
 import asyncio
+import fcntl
 import logging
 import os
-
-from inotify_simple import INotify
+import signal
 
 from rcd_daemon.server.services import Services
-from rcd_daemon.watch.inotify import IDENTITY_EVENTS
 from rcd_protocol import location
 
 log = logging.getLogger(__name__)
 
 
 def stop_when_unreachable(services: Services) -> None:
-    paths = services.socket_path, location.lock_path(services.socket_path)
+    path = services.socket_path
 
     def inodes() -> list[int] | None:
         try:
-            return [os.stat(path).st_ino for path in paths]
+            return [os.stat(each).st_ino for each in (path, location.lock_path(path))]
         except OSError:
             return None
 
     def check() -> None:
-        events.read(timeout=0)
         if inodes() != own:
-            log.warning("%s or its lock was removed or replaced", services.socket_path)
+            log.warning("%s or its lock was removed or replaced", path)
             services.stopping.set()
 
+    own = inodes()
+    asyncio.get_running_loop().add_signal_handler(signal.SIGIO, check)
     try:
-        events = INotify(nonblocking=True)
-        for path in paths:
-            events.add_watch(path, IDENTITY_EVENTS)
+        # Not inotify: a user has only 128 instances, and clients poll the cache's.
+        directory = os.open(os.path.dirname(path), os.O_RDONLY)
+        fcntl.fcntl(directory, fcntl.F_NOTIFY, fcntl.DN_DELETE | fcntl.DN_MULTISHOT)
     except OSError as error:
-        log.warning("cannot watch %s: %s", services.socket_path, error.strerror)
-    else:
-        own = inodes()
-        asyncio.get_running_loop().add_reader(events.fileno(), check)
+        log.warning("cannot watch the folder of %s: %s", path, error.strerror)
