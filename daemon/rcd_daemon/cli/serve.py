@@ -4,6 +4,7 @@ import argparse
 import errno
 import os
 import re
+import resource
 import signal
 import socket
 import stat
@@ -61,6 +62,9 @@ def _start_afresh() -> None:
     """Shed what was inherited. Only an exec takes variables out of /proc/PID/environ."""
     kept = {name: value for name, value in os.environ.items() if _KEPT_VARIABLES.fullmatch(name)}
     kept |= {v: os.path.abspath(os.environ[v]) for v in _PATH_VARIABLES if os.environ.get(v)}
+    for kind in ("AS", "CPU", "DATA", "FSIZE", "NPROC"):
+        limit = getattr(resource, f"RLIMIT_{kind}")
+        resource.setrlimit(limit, (resource.getrlimit(limit)[1],) * 2)
     os.closerange(3, os.sysconf("SC_OPEN_MAX"))
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
     command = [sys.executable, "-Xutf8", *sys.orig_argv[1:], "--afresh"]

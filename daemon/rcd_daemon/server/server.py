@@ -12,11 +12,12 @@ from typing import Any
 
 import uvloop
 
-from rcd_daemon.server import logs, systemd, tether
+from rcd_daemon.server import logs, systemd
 from rcd_daemon.server.connection import LINGERING, Connection
 from rcd_daemon.server.crowd import Crowd
 from rcd_daemon.server.dispatch import function_of
 from rcd_daemon.server.services import Services
+from rcd_daemon.server.tether import Tether
 from rcd_protocol import __version__, limits
 from rcd_protocol.methods import METHODS
 
@@ -25,29 +26,24 @@ log = logging.getLogger(__name__)
 _GRACE_SECONDS = 10
 # A thread that computes must hand the interpreter back to the event loop soon.
 _SWITCH_SECONDS = 0.0002
-# Whoever started the daemon may have lowered these for itself.
-_RAISED_LIMITS = (
-    *(resource.RLIMIT_AS, resource.RLIMIT_CPU, resource.RLIMIT_DATA),
-    *(resource.RLIMIT_FSIZE, resource.RLIMIT_NOFILE, resource.RLIMIT_NPROC),
-)
 # Connections must leave some descriptors for reading files.
 _OWN_DESCRIPTORS = 64 + LINGERING
 
 
 def run(listener: socket.socket, services: Services) -> None:
-    for kind in _RAISED_LIMITS:
-        _, hard = resource.getrlimit(kind)
-        resource.setrlimit(kind, (hard, hard))
+    tether = Tether(services)
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # memory holds settings and prompts
     sys.setswitchinterval(_SWITCH_SECONDS)
     warnings.simplefilter("ignore")  # those about a template's conditions would quote it
     for method in METHODS.values():
         function_of(method)  # now, so that an upgrade on disk cannot mix two versions
     gc.freeze()
-    uvloop.new_event_loop().run_until_complete(_serve(listener, services))
+    uvloop.new_event_loop().run_until_complete(_serve(listener, services, tether))
 
 
-async def _serve(listener: socket.socket, services: Services) -> None:
+async def _serve(listener: socket.socket, services: Services, tether: Tether) -> None:
     loop = asyncio.get_running_loop()
     loop.set_exception_handler(logs.log_loop_fault)
     descriptors, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
@@ -67,7 +63,7 @@ async def _serve(listener: socket.socket, services: Services) -> None:
     for stop_signal in (signal.SIGTERM, signal.SIGINT):
         loop.add_signal_handler(stop_signal, services.stopping.set)
     if not services.is_supervised:
-        tether.stop_when_unreachable(services)
+        tether.watch()
     log.info("rcd %s listens at %s", __version__, services.socket_path)
     systemd.notify("READY=1")
     systemd.feed_watchdog()
