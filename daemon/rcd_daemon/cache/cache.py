@@ -58,11 +58,10 @@ class Cache:
             try:
                 for descriptor, _ in ready:
                     self._apply(descriptor)
-            except Exception:  # nobody knows any more what the events said
-                self.paths.forget_all()
-                raise
-            finally:
-                self.publisher.set_busy(False)
+            except Exception:  # nothing can be vouched for now, and clients start a new daemon
+                log.exception("file events were lost, so the daemon ends")
+                os._exit(1)
+            self.publisher.set_busy(False)
         self.sweep()
 
     def sweep(self) -> None:

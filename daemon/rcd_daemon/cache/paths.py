@@ -24,7 +24,7 @@ class Fact(Node):
     def __init__(self, paths: "Paths", run: Run) -> None:
         super().__init__(run)
         self.paths = paths
-        self.topics: list[Topic] = []
+        self.topics: set[Topic] = set()
         self.unwatched: str | None = None  # why stat must check it
 
     def retire(self) -> None:
@@ -129,7 +129,9 @@ class Paths:
                 return self._nowhere(run, current, name)
             if name == "..":
                 self._stop_at(user, current)
-                current = current.parent or root
+                inside = self._step(user, run, current, ".")  # the way out needs permission too
+                link(user, inside)
+                current = (current.parent or root) if inside.identity.kind == DIRECTORY else inside
             elif name and name != ".":
                 parent, current = current, self._step(user, run, current, name)
                 if current.identity.kind == LINK:
@@ -184,7 +186,7 @@ class Paths:
         link(user, node)  # again, now that it is known whether stat must check it
         if node.alive:
             siblings[name] = node
-            if node.identity.kind == DIRECTORY and not node.checked:
+            if node.identity.kind == DIRECTORY and not node.checked and name != ".":
                 self.directories[node.path] = node
         return node
 
@@ -212,7 +214,7 @@ class Paths:
         parent = node.parent
         if not (parent and parent.wd and parent.reports_arrivals) or node.look(run).kind != MISSING:
             return False
-        node.topics.append(self.watcher.subscribe(node, parent.wd, node.name))
+        node.topics.add(self.watcher.subscribe(node, parent.wd, node.name))
         return True
 
     def _reason_not_to_watch(self, node: Name) -> str | None:
@@ -237,7 +239,7 @@ class Paths:
             self._guard(parent)
             parent.reports_arrivals = True
             return None
-        node.topics.append(self.watcher.subscribe(node, node.wd, inotify.IDENTITY))
+        node.topics.add(self.watcher.subscribe(node, node.wd, inotify.IDENTITY))
         if parent and node.path in self.mounts.by_path:
             # Another mount namespace may rename what it covers, which the watch does not hear of.
             self._listen(node, parent, node.name, inotify.DEPARTURE_EVENTS)
@@ -264,7 +266,7 @@ class Paths:
     def _listen(self, fact: Fact, to: Name, subject: str, events: int) -> None:
         if fact.alive and self._confirm(to, events):
             assert to.wd is not None
-            fact.topics.append(self.watcher.subscribe(fact, to.wd, subject))
+            fact.topics.add(self.watcher.subscribe(fact, to.wd, subject))
 
     def _confirm(self, node: Name, events: int) -> bool:
         """Add events to a name's watch, if its path still leads to the same inode."""

@@ -4,6 +4,7 @@ import asyncio
 import inspect
 import os
 import resource
+import sys
 from contextlib import contextmanager
 from types import SimpleNamespace
 
@@ -17,7 +18,7 @@ from rcd_daemon.server.dispatch import dispatch
 from rcd_daemon.watch import inotify
 from rcd_protocol import messages, methods
 from rcd_protocol.errors import BadFile, RcdError
-from rcd_protocol.page import BUSY, STATE, Page
+from tests.support.daemon import Daemon
 from tests.support.files import exchange, write_tree
 from tests.support.namespace import in_namespace, mount
 
@@ -178,22 +179,23 @@ def test_a_shared_memo_is_checked_for_a_call_that_began_before_it_was_kept(tmp_p
     assert not local.is_kept()
 
 
-def test_events_that_were_read_and_not_applied_drop_everything(tmp_path, monkeypatch):
-    local, file = Local(watching=True), write_tree(tmp_path, {"t.md": "old"}) / "t.md"
-    read = local.cache.watcher.read
+FAILING_ON_EVENTS = """
+import runpy
+from rcd_daemon.watch.inotify import Watcher
+read = Watcher.read
+Watcher.read = lambda self: read(self) and 1 / 0
+runpy.run_module("rcd_daemon", run_name="__main__")
+"""
 
-    def read_and_fail():
-        monkeypatch.undo()
-        read()
-        raise MemoryError
 
-    local.render(tmp_path)
-    file.write_text("new")
-    monkeypatch.setattr(local.cache.watcher, "read", read_and_fail)
-    with pytest.raises(MemoryError):
-        local.cache.drain()
-    assert not Page(local.cache.publisher.descriptor).words[STATE] & BUSY
-    assert local.render(tmp_path) == "new"
+def test_a_daemon_that_read_events_and_failed_to_apply_them_makes_way(tmp_path):
+    with Daemon().start([sys.executable, "-c", FAILING_ON_EVENTS]) as daemon:
+        rcd = daemon.client(autostart=True)
+        for text in ("old", "new"):
+            write_tree(tmp_path, {"t.md": text})
+            assert rcd.render("t.md", [tmp_path]) == text
+        assert daemon.process.wait(30) == 1
+        assert "events were lost" in daemon.log.read_text()
 
 
 @in_namespace
