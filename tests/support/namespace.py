@@ -25,16 +25,16 @@ def require_namespaces():
 
 
 def in_namespace(test):
-    """For a module-level test that takes only `tmp_path`. It starts its own daemon in there."""
+    """For a module-level test that takes `tmp_path`, and perhaps `long`. It starts its daemon."""
 
     @functools.wraps(test)
-    def outside(tmp_path):
+    def outside(tmp_path, **plain):
         if os.environ.get(_INSIDE):
-            return test(tmp_path)
+            return test(tmp_path, **plain)
         require_namespaces()
         code = (
             f"import pathlib, sys, {test.__module__} as module\n"
-            f"module.{test.__name__}(pathlib.Path(sys.argv[1]))"
+            f"module.{test.__name__}(pathlib.Path(sys.argv[1]), **{plain})"
         )
         root = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
         command = [*UNSHARE, sys.executable, "-c", code, tmp_path]
