@@ -8,13 +8,11 @@ from rcd_client.channel import Channel, connect
 from rcd_protocol import location
 from rcd_protocol.errors import Unavailable
 
-_TIMEOUT_SECONDS = 5
 
-
-def call_if_running(method: str) -> Any:
+def call_if_running(method: str, seconds: float = 5) -> Any:
     """The result of a method without arguments, or None if no daemon runs."""
     path = location.socket_path()
-    deadline = time.monotonic() + _TIMEOUT_SECONDS
+    deadline = time.monotonic() + seconds
     while locks.daemon_runs(path):
         try:
             with connect(path, deadline) as sock:
@@ -23,7 +21,7 @@ def call_if_running(method: str) -> Any:
             time.sleep(0.01)
         except TimeoutError:
             raise Unavailable(
-                f"the daemon at {path} runs, but did not answer within {_TIMEOUT_SECONDS} s"
+                f"the daemon at {path} runs, but did not answer within {seconds:g} s"
             ) from None
     return None
 

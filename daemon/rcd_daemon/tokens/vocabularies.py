@@ -32,15 +32,33 @@ def cache_directory() -> Path:
 
 
 def read(url: str, sha256: str) -> bytes:
-    for data in _local_copies(url):
-        if hashlib.sha256(data).hexdigest() == sha256:
-            return data
+    with contextlib.suppress(LookupError):
+        return _read_local(url, sha256)
     download = _downloads.get(url)
     if download is None or download.should_be_retried():
         download = _downloads[url] = _Download(url, sha256)
     data = download.wait()
     del _downloads[url]
     return data
+
+
+def is_at_hand(vocabulary: str) -> bool:
+    """Whether it loads without a download. Not for use beside threads that load one."""
+    import tiktoken.load
+    from tiktoken_ext.openai_public import ENCODING_CONSTRUCTORS
+
+    tiktoken.load.read_file_cached = _read_local  # type: ignore[assignment]
+    try:
+        return bool(ENCODING_CONSTRUCTORS[vocabulary]())
+    except LookupError:
+        return False
+
+
+def _read_local(url: str, sha256: str) -> bytes:
+    for data in _local_copies(url):
+        if hashlib.sha256(data).hexdigest() == sha256:
+            return data
+    raise LookupError(url)
 
 
 def _file_name(url: str) -> str:

@@ -1,0 +1,58 @@
+"""`rcd doctor`."""
+
+import argparse
+import os
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+
+from rcd_daemon.cli import doctor_checks as checks
+from rcd_daemon.cli import doctor_installs as installs
+from rcd_daemon.cli.doctor_checks import FAULT, Finding
+from rcd_daemon.cli.installers import pi
+from rcd_daemon.cli.output import add_json_flag, print_json, safe
+from rcd_protocol.errors import RcdError
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("paths", nargs="*", default=[os.curdir], metavar="PATH", help="to be cached (default: .)")
+    add("--agent-zero", type=Path, metavar="ROOT", help="check the plugin in this Agent Zero")
+    pi.configure(parser)
+    add_json_flag(parser)
+    parser.epilog = "Changes nothing and starts no daemon. Exits 1 on a fault, but not on a note."
+
+
+def run(args: argparse.Namespace) -> int:
+    subjects: dict[str, Callable[[], Iterator[Finding]]] = {
+        "socket": checks.socket,
+        "daemon": checks.daemon,
+        "config": checks.settings,
+        "state": checks.state,
+        "units": installs.units,
+        "watches": checks.watches,
+        "files": partial(checks.file_systems, args.paths),
+        "tokens": checks.tokenizers,
+        "pi": partial(installs.pi_extension, args),
+    }
+    if args.agent_zero:
+        subjects["agent-zero"] = partial(installs.agent_zero_plugin, args.agent_zero)
+    found = [(name, each) for name, check in subjects.items() for each in _findings(check)]
+    if args.json:
+        print_json([{"check": name, **finding._asdict()} for name, finding in found])
+    else:
+        for name, (level, message, mend) in found:
+            print(f"{level:5}  {name:10}  {safe(message)}")
+            if mend:
+                print(f"{'':19}mend: {safe(mend)}")
+    return int(any(finding.level == FAULT for _, finding in found))
+
+
+def _findings(check: Callable[[], Iterator[Finding]]) -> Iterator[Finding]:
+    """What stops one check must not stop the others."""
+    try:
+        yield from check()
+    except RcdError as error:  # these say what to do
+        yield Finding(FAULT, str(error))
+    except OSError as error:
+        yield Finding(FAULT, str(error), "make that file readable, or remove it")
