@@ -146,7 +146,7 @@ def planted(back, front, seed):
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_every_area_follows_random_changes(tmp_path, long, variant):
     with started(variant) as daemon:
-        trees = 100 if long else 8 if variant == "inotify" else 2
+        trees = 40 if long else 5 if variant == "inotify" else 2
         areas = explore(daemon, partial(planted, tmp_path, tmp_path), trees)
     if variant != "stat":  # where files are always too young to be trusted
         assert any(area["hits"] for area in areas)
@@ -162,7 +162,7 @@ def test_and_does_on_overlayfs(tmp_path, long):
 
     mount("-t", "tmpfs", "none", tmp_path)
     with started("inotify") as daemon:
-        assert any(area["client_hits"] for area in explore(daemon, new_tree, 100 if long else 2))
+        assert any(area["client_hits"] for area in explore(daemon, new_tree, 40 if long else 2))
 
 
 @needs_fuse

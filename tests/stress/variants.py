@@ -22,14 +22,15 @@ import runpy
 from rcd_daemon.cache import graph, observe, store
 observe._RACY_NANOSECONDS, store._ENTRY_BYTES, graph._LOOP_SECONDS  # they still exist
 {}
+{}
 runpy.run_module("rcd_daemon", run_name="__main__")
 """
 
 
-def started(variant):
+def started(variant, fault=""):
     """A daemon that file permissions apply to, even if it is root's."""
     config, tuning = VARIANTS[variant]
-    command = [sys.executable, "-c", _PROGRAM.format(tuning)]
+    command = [sys.executable, "-c", _PROGRAM.format(tuning, fault)]
     if os.geteuid() == 0:
         command = ["setpriv", "--bounding-set=-dac_override,-dac_read_search", *command]
     return Daemon(f"[cache]\n{config}").start(command)

@@ -13,7 +13,8 @@ from rcd_daemon.cache.disk import Disk
 from rcd_daemon.cache.graph import Run
 from rcd_daemon.cache.store import Entry
 from rcd_daemon.server.services import Services
-from rcd_protocol import messages
+from rcd_protocol import limits, messages
+from rcd_protocol.errors import LimitExceeded
 from rcd_protocol.messages import Packed
 
 _AREA = "memo"
@@ -29,6 +30,8 @@ def watch(
     exclude: Sequence[str] = (),
     depth: int | None = None,
 ) -> None:
+    if any(len(glob) > limits.PATTERN_CHARACTERS for glob in (pattern, *exclude)):
+        raise LimitExceeded(f"watch: a glob of over {limits.PATTERN_CHARACTERS} characters")
     # Each path is a part of its own, so that one change leaves the others' watches in place.
     for path in exists:
         disk.use(Disk.follow, path, False)

@@ -3,6 +3,9 @@
 import threading
 from pathlib import Path
 
+import pytest
+
+from rcd_client import BadFile, LimitExceeded
 from tests.support.daemon import Daemon
 from tests.support.files import counting, recomputing, skill, write_tree
 
@@ -77,3 +80,11 @@ def test_equal_misses_at_once_compute_once(daemon, rcd, tmp_path):
         for thread in threads:
             thread.join()
     assert counts == [300] * 6
+
+
+def test_a_path_or_a_glob_past_its_limit_is_refused(rcd, tmp_path):
+    with pytest.raises(BadFile, match="File name too long"):
+        rcd.get_presets([f"{tmp_path}{'/.' * 1_000_000}/p.yaml"])
+    for globs in ({"pattern": "*a" * 1000}, {"exclude": ["*a" * 1000]}):
+        with pytest.raises(LimitExceeded, match="glob"):
+            rcd.watch(trees=[tmp_path], **globs)
