@@ -47,7 +47,7 @@ class Checkout:
         return path
 
     def use_model(self, url="http://127.0.0.1:9", provider="other", **more):
-        model = {"provider": provider, "name": "gpt-4o", "api_base": url, "ctx_length": 1_000_000}
+        model = {"provider": provider, "name": "test", "api_base": url, "ctx_length": 1_000_000}
         chat = model | {"vision": True, "ctx_history": 0.7} | more
         presets = [
             {"name": "Default", "chat": chat, "utility": model, "embedding": model},

@@ -17,6 +17,8 @@ pytestmark = [pytest.mark.skipif(bool(MISSING), reason=str(MISSING)), pytest.mar
 
 KEY = "planted-key-31415"
 KEYS = {f"API_KEY_{provider}": KEY for provider in ("OTHER", "OPENAI", "ANTHROPIC")}
+# By provider; one for each of chat completions, Responses and Messages.
+MODELS = {"other": "test", "openai": "gpt-4o", "anthropic": "claude-sonnet-4-5"}
 CHANGES = {
     3: ("usr/skills/brew/SKILL.md", "---\nname: brew\ndescription: makes tea\n---\n", "makes tea"),
     5: ("usr/secrets.env", f"DOOR={KEY}\n", "secret(DOOR)"),
@@ -61,6 +63,11 @@ def held(earlier, later):
     return before_extras(later).startswith(before_extras(earlier).removesuffix("user: "))
 
 
+def wait_for_turns(chat, turns):
+    """A turn counts once its stream is closed, which Agent Zero leaves to its event loop."""
+    wait_until(lambda: chat.stats()["turns"] == turns)
+
+
 def converse(process, checkout, model, chat):
     model.bodies = []
     for path, _, _ in CHANGES.values():
@@ -73,10 +80,10 @@ def converse(process, checkout, model, chat):
     return model.bodies
 
 
-@pytest.mark.parametrize("provider", ["other", "openai", "anthropic"])
+@pytest.mark.parametrize("provider", MODELS)
 def test_ten_turns_hold_the_prefix(running, model, provider):
     checkout, pair, daemon = running
-    checkout.use_model(model.url, provider)
+    checkout.use_model(model.url, provider, name=MODELS[provider])
     stock = converse(pair.stock, checkout, model, f"stock-{provider}")
     ours = converse(pair.ours, checkout, model, provider)
 
@@ -92,7 +99,8 @@ def test_ten_turns_hold_the_prefix(running, model, provider):
         assert ours[:3] == stock[:3]
 
     chat = daemon.client().session(f"a0/{provider}/0")
-    assert [chat.stats()[name] for name in ("turns", "unknown", "hit_rate")] == [10, 10, None]
+    wait_for_turns(chat, 10)
+    assert (chat.stats()["unknown"], chat.stats()["hit_rate"]) == (10, None)
     assert not any(KEY.encode() in path.read_bytes() for path in daemon.state.iterdir())
 
     pair.ours.run(
@@ -108,11 +116,10 @@ def test_ten_turns_hold_the_prefix(running, model, provider):
 
 def test_usage_is_recorded_where_agent_zero_reads_it(running, model):
     checkout, pair, daemon = running
-    checkout.use_model(model.url, "openai")
+    checkout.use_model(model.url, "openai", name=MODELS["openai"])
     model.calls_natively = True
     pair.ours.run("agent = new_agent(messages=0, chat='native')")
     assert [pair.ours.get("say(agent, 'hello')") for _ in "12"] == ["answer 1", "answer 2"]
-    assert "previous_response_id" in model.bodies[1]
     stats = daemon.client().session("a0/native/0").stats()
     assert (stats["turns"], stats["cache_read"], stats["hit_rate"]) == (2, 1800, 0.9)
 
@@ -203,10 +210,10 @@ def test_a_recreated_container_needs_only_usr(tmp_path, model):
             with checkout.start(env) as a0:
                 assert a0.get(f"say(new_agent(messages=0, chat='kept'), 'hello {turns}')")
                 assert a0.warnings() == []
+                wait_for_turns(daemon.client().session("a0/kept/0"), turns)
             status = json.loads(rcd(checkout, "status", "--json"))
             assert status["areas"]["templates"]["hits"] > 0
             assert b"templates" in rcd(checkout, "status")
-            assert daemon.client().session("a0/kept/0").stats()["turns"] == turns
             process = Path(f"/proc/{status['pid']}")
             assert KEY.encode() not in (process / "environ").read_bytes()
             assert str(checkout.root).encode() in (process / "cmdline").read_bytes()

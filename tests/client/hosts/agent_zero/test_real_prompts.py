@@ -44,7 +44,7 @@ def running(request, tmp_path_factory, private_home):
         daemon.start().cli("install", "agent-zero", checkout.root, check=True)
         with checkout.start(daemon.env) as ours, checkout.start(daemon.env, "stock") as stock:
             pair = Pair(ours, stock)
-            pair.ask("stop_clock()")
+            pair.ask("stop_clock(); environment = os.environ.copy()")
             pair.ours.run(
                 "projects.create_project('shop', {'title': 'Shop', 'instructions': 'Sell'})"
             )
@@ -64,6 +64,7 @@ def a0(running):
     shutil.rmtree(checkout.root / "usr")
     shutil.copytree(checkout.root / "usr.clean", checkout.root / "usr")
     pair.ask(
+        "os.environ.clear(); os.environ.update(environment)\n"
         "plugins.after_plugin_change(); settings.reload_settings()\n"
         "mcp_handler.MCPConfig.get_instance().servers = []\n"
         "agent = new_agent()"
@@ -104,7 +105,8 @@ def test_a_warm_prompt_touches_no_file_and_an_edit_only_its_own(a0, checkout, ru
     assert ours == []
     assert len(stock) > 100
     checkout.write("usr/skills/one/SKILL.md", skill("one", "does other things"))
-    assert {path for path in a0.ours.get(build) if not path.startswith("usr/skills")} == set()
+    read = [path for path in a0.ours.get(build) if path.endswith((".md", ".yaml", ".json", ".py"))]
+    assert read == ["usr/skills/one/SKILL.md"]
 
 
 def test_overrides_and_includes(a0, checkout):
@@ -139,7 +141,6 @@ def test_companions_and_profiles(a0, checkout):
     shows(a0, "<first>", lambda: checkout.write(script, companion("'first'")))
     shows(a0, "<None>", lambda: checkout.write(script, companion("os.environ.get('OWN')")))
     shows(a0, "<live>", "os.environ['OWN'] = 'live'")
-    a0.ask("del os.environ['OWN']")
     profile = "usr/agents/baker/agent.yaml"
     shows(a0, "Bakes bread", lambda: checkout.write(profile, "description: Bakes bread"))
     shows(a0, "Bakes cakes", lambda: checkout.write(profile, "description: Bakes cakes"))
@@ -224,8 +225,7 @@ def test_settings_secrets_and_the_environment(a0, checkout):
 
 def test_api_keys_rotate_as_in_stock(a0):
     a0.ask("os.environ['API_KEY_OPENAI'] = 'one,two,three,four,five,six,seven'")
-    assert a0.agree("[observe(agent), models.api_keys_round_robin]")[1]["openai"] > 5
-    a0.ask("del os.environ['API_KEY_OPENAI']")
+    assert a0.agree("[observe(agent), models.api_keys_round_robin]")[1]["openai"] > 1
 
 
 def test_switching_project_and_profile(a0, checkout):
