@@ -59,8 +59,8 @@ class Host:
                     self._undo(before)
             self.warn_once(f"leaving {part.name} to Agent Zero: {reason}")
 
-    def _step_around(self, file: str) -> None:
-        self.warn_once(f"leaving the work of {file} to Agent Zero: that file changed")
+    def _step_around(self, source: str) -> None:
+        self.warn_once(f"leaving the work of {source} to Agent Zero: it changed")
 
     def restore(self) -> None:
         self.link.close()  # which also idles any patch that was imported by name, or wrapped
@@ -127,13 +127,17 @@ class Host:
     @staticmethod
     def hooks_of(function: Function) -> Callable[[Any], list[Any]]:
         """Finds the extension classes that run around an `@extensible` function, for an agent."""
-        extension = import_module("helpers.extension")
+        extension, cache = import_module("helpers.extension"), import_module("helpers.cache")
+        area = extension._CLASSES_CACHE_AREA
         path = f"_functions.{function.__module__}.{function.__qualname__}".replace(".", "/")
         start, end = f"{path}/start", f"{path}/end"
 
-        def hooks(agent: Any) -> list[Any]:
-            classes = extension._get_extension_classes
-            return classes(start, agent) + classes(end, agent)  # type: ignore[no-any-return]
+        def hooks(agent: Any) -> Any:
+            scope = cache.determine_cache_key(agent)
+            before, after = cache.get(area, (*scope, start)), cache.get(area, (*scope, end))
+            if before is None or after is None:  # going through this takes twice as long
+                before, after = (extension._get_extension_classes(p, agent) for p in (start, end))
+            return before + after
 
         return hooks
 

@@ -30,9 +30,10 @@ class Release:
     def knows(self, source: str) -> bool:
         return self.digest(source) == self._digests[source] and not self._is_replaced(source)
 
-    def knows_file(self, path: str, among: tuple[str, ...]) -> bool:
-        """Whether it is one of these files, as it was read."""
-        source = os.path.relpath(path, self._root)
+    def knows_file(self, path: str, among: tuple[str, ...], function: str = "") -> bool:
+        """Whether the file, or that function in it, is among these sources and as it was read."""
+        file = os.path.relpath(path, self._root)
+        source = file if file in among else f"{file}:{function}"
         if source not in among:
             return False
         if not (known := self.knows(source)):
@@ -52,7 +53,7 @@ class Release:
         return hashlib.blake2b(text.encode(), digest_size=8).hexdigest()
 
     def _knows_code(self, code: CodeType | None, among: tuple[str, ...]) -> bool:
-        return code is not None and self.knows_file(code.co_filename, among)
+        return code is not None and self.knows_file(code.co_filename, among, code.co_qualname)
 
     def _is_replaced(self, source: str) -> bool:
         """Whether another plugin has patched the function, or one that it uses."""

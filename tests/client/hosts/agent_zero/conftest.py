@@ -36,3 +36,10 @@ def module(monkeypatch):
         return made
 
     return make
+
+
+@pytest.fixture
+def extension(module):
+    """Agent Zero's extension module, with its cache of hook classes empty."""
+    module("helpers.cache", determine_cache_key=lambda agent: (), get=lambda *_: None)
+    return module("helpers.extension", _CLASSES_CACHE_AREA="classes")

@@ -179,7 +179,7 @@ def test_the_environment_is_numbered(host, monkeypatch):
     assert host.environment() != before
 
 
-def test_hooks_run_around_the_fast_form(host, module):
+def test_hooks_run_around_the_fast_form(host, module, extension):
     hooks, calls = {}, []
 
     def extensible(function):
@@ -194,7 +194,7 @@ def test_hooks_run_around_the_fast_form(host, module):
     def classes(point, agent):
         return hooks.get((point, agent), [])
 
-    module("helpers.extension", extensible=extensible, _get_extension_classes=classes)
+    extension.extensible, extension._get_extension_classes = extensible, classes
     agent_class = module("agent", "class Agent:\n def __init__(self): self.number = 0").Agent
     owner, hooked_agent = SimpleNamespace(config=extensible(lambda *_: "stock")), agent_class()
     host.patch_extensible(owner, "config", lambda *_: "fast")

@@ -150,9 +150,9 @@ def get_settings():
 """
 
 
-def test_keys_are_skipped_only_where_nothing_could_tell(host, module, monkeypatch):
+def test_keys_are_skipped_only_where_nothing_could_tell(host, module, extension, monkeypatch):
     hooks = []
-    module("helpers.extension", _get_extension_classes=lambda *_: hooks)
+    extension._get_extension_classes = lambda *_: hooks
     module("models", get_api_key=str)
     module("helpers.plugins", get_plugin_config=str)
     stock = module("helpers.settings", SETTINGS, get_default_secrets_manager=str)

@@ -4,6 +4,7 @@ import os
 import random
 import shutil
 import subprocess
+from functools import partial
 
 import pytest
 
@@ -150,7 +151,7 @@ def test_companions_and_profiles(a0, checkout):
     shows(
         a0, "/edited", lambda: tips.write_text(shipped.replace('set["workdir_path"]', "'/edited'"))
     )
-    assert "main.tips.py to Agent Zero: that file changed" in a0.ours.warnings()[0]
+    assert "main.tips.py to Agent Zero: it changed" in a0.ours.warnings()[0]
     tips.write_text(shipped)
     assert "/edited" not in str(a0.same())
 
@@ -231,6 +232,10 @@ def test_api_keys_rotate_as_in_stock(a0):
 def test_switching_project_and_profile(a0, checkout):
     shows(a0, "Shop", "agent.context.set_data('project', 'shop')")
     shows(a0, "Stack shelves", lambda: checkout.write(f"{META}/instructions/a.md", "Stack shelves"))
+    header = {"title": "Bazaar", "instructions": "Haggle"}
+    shows(a0, "Haggle", lambda: checkout.write(f"{META}/project.json", header))
+    for index, name in enumerate((f"{PROJECT}/AGENTS.md", "usr/AGENTS.md", "usr/AGENTS.md")):
+        shows(a0, f"Rule no. {index}", partial(checkout.write, name, f"Rule no. {index}"))
     shows(a0, "till.txt", lambda: checkout.write(f"{PROJECT}/till.txt", ""))
     shows(a0, "- count", lambda: checkout.write(f"{META}/skills/count/SKILL.md", skill("count")))
     shows(a0, "Profile: hacker", "agent.config.profile = 'hacker'")

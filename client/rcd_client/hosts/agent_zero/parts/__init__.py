@@ -4,6 +4,7 @@ from rcd_client.hosts.agent_zero.parts import (
     configs,
     model_calls,
     paths,
+    projects,
     settings,
     skills,
     texts,
@@ -14,6 +15,7 @@ from rcd_client.hosts.agent_zero.parts import (
 PARTS = (
     *paths.PARTS,
     *configs.PARTS,
+    *projects.PARTS,
     *settings.PARTS,
     *skills.PARTS,
     *texts.PARTS,

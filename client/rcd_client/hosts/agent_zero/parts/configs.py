@@ -8,7 +8,7 @@ from typing import Any
 from rcd_client.hosts.agent_zero.host import Function, Host, Part, UseStock
 from rcd_client.hosts.agent_zero.parts.paths import FILE_SOURCES, PLUGIN_SOURCES, PluginFolders
 
-EXTENSIBLE_SOURCES = ("helpers/extension.py:extensible",)
+EXTENSIBLE_SOURCES = ("helpers/cache.py:determine_cache_key", "helpers/extension.py:extensible")
 
 _MODEL_CONFIG = "plugins/_model_config/helpers/model_config.py"
 _PRESET_SOURCES = (

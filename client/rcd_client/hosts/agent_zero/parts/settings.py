@@ -15,6 +15,7 @@ from rcd_client.hosts.agent_zero.parts.paths import FILE_SOURCES
 KNOWN_READERS = (
     "extensions/python/message_loop_prompts_after/_75_include_workdir_extras.py",
     "extensions/python/system_prompt/_13_secrets_prompt.py",
+    "helpers/mcp_handler.py:MCPConfig.get_project_instance",
     "plugins/_promptinclude/extensions/python/system_prompt/_16_promptinclude.py",
     "prompts/agent.system.main.tips.py",
 )
