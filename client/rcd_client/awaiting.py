@@ -4,6 +4,8 @@ import asyncio
 import inspect
 import itertools
 import math
+import os
+import select
 import time
 from collections.abc import Callable, Coroutine
 from functools import wraps
@@ -18,6 +20,11 @@ from rcd_protocol.errors import RcdError, Unavailable
 
 P = ParamSpec("P")
 T = TypeVar("T")
+
+# Two turns of the event loop take as long as a short call, so its reply is awaited in place, for
+# no longer than this. After so many calls in a row, other tasks get their turn.
+_IN_PLACE_SECONDS = 0.0002
+_IN_PLACE_CALLS = 16
 
 # Connections that a fork inherited. Collecting one would unregister it from the parent's epoll.
 _inherited: list[object] = []
@@ -35,9 +42,11 @@ class _Channel(asyncio.BufferedProtocol):
         # One timer serves all calls, and outlives them: one for each would cost a tenth of a call.
         self._timer: asyncio.TimerHandle | None = None
         self._timer_due = math.inf
+        self._calls_in_place = 0
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self.transport = cast(asyncio.Transport, transport)
+        self._descriptor: int = transport.get_extra_info("socket").fileno()
 
     def get_buffer(self, sizehint: int) -> memoryview:
         return self._buffer
@@ -68,9 +77,22 @@ class _Channel(asyncio.BufferedProtocol):
             self._set_timer(deadline)
         self._waiting[call_id] = future, deadline
         try:
+            if len(self._waiting) == 1 and self._calls_in_place < _IN_PLACE_CALLS:
+                self._read_in_place()
+            self._calls_in_place = self._calls_in_place + 1 if future.done() else 0
             return await future
         finally:
             del self._waiting[call_id]
+
+    def _read_in_place(self) -> None:
+        if self.transport.get_write_buffer_size():
+            return
+        try:
+            # Only select takes so short a timeout.
+            if select.select((self._descriptor,), (), (), _IN_PLACE_SECONDS)[0]:
+                self.buffer_updated(os.readv(self._descriptor, (self._buffer,)))
+        except (OSError, ValueError):  # a hang-up, or a descriptor past 1023: the loop takes those
+            pass
 
     def _set_timer(self, due: float) -> None:
         if self._timer:

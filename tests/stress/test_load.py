@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
+import uvloop
 
 import rcd_protocol
 from rcd_client import AsyncClient, Unavailable
@@ -138,6 +139,20 @@ def test_cancelled_calls_never_get_or_leave_anothers_reply(daemon, long):
 
     finished = asyncio.run(main())
     assert 100 < sum(finished) < len(finished) - 100
+
+
+def test_a_task_that_calls_without_pause_lets_others_run(daemon):
+    async def main():
+        async with daemon.client(AsyncClient) as rcd:
+            await rcd.count_tokens("connect")
+            for n in range(20):
+                other = asyncio.create_task(asyncio.sleep(0))
+                for call in range(60):
+                    await rcd.count_tokens(f"{n} {call}")
+                assert other.done()
+
+    asyncio.run(main())
+    uvloop.run(main())
 
 
 def test_each_async_call_keeps_its_own_deadline(daemon):
