@@ -50,6 +50,7 @@ def _from_env(disk: Disk, path: str, prefix: str, defaults: dict[str, Any]) -> d
         return {}
     entries = {}
     for entry in env_file.entries(disk.read_text(path), path):
+        disk.leave_loop_if_slow()
         if entry.value is not None:
             entries[entry.key] = entry
         elif entry.key is None and entry.written.removeprefix("export").lstrip().startswith(prefix):

@@ -1,14 +1,20 @@
 """JSON."""
 
 import json
+import re
 from typing import Any
 
 from rcd_protocol import limits
 from rcd_protocol.errors import BadFile, LimitExceeded
 
+_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
+
 
 def load_json(text: str, path: str) -> Any:
     too_deep = LimitExceeded(f"{path}: nested more than {limits.NESTING} deep")
+    # Before parsing, which keeps the GIL. Each item follows one of these, outside a string.
+    if _items(text) > limits.DATA_ITEMS and _items(_STRING.sub("", text)) > limits.DATA_ITEMS:
+        raise LimitExceeded(f"{path}: more than {limits.DATA_ITEMS:,} items")
     try:
         data = json.loads(text)
     except json.JSONDecodeError as error:
@@ -19,12 +25,14 @@ def load_json(text: str, path: str) -> Any:
         raise BadFile(f"{path}: a number has too many digits") from None
     except RecursionError:
         raise too_deep from None
-    level, items = [data], 0
+    level = [data]
     for _ in range(limits.NESTING + 1):
         containers = [item for item in level if isinstance(item, dict | list)]
         if not containers:
             return data
-        if (items := items + sum(map(len, containers))) > limits.DATA_ITEMS:
-            raise LimitExceeded(f"{path}: more than {limits.DATA_ITEMS:,} items")
         level = [v for item in containers for v in (item.values() if type(item) is dict else item)]
     raise too_deep
+
+
+def _items(text: str) -> int:
+    return sum(map(text.count, ",[{"))

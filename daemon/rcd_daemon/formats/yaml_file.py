@@ -46,6 +46,8 @@ def events(text: str, path: str) -> Iterator[tuple[yaml.Event, int]]:
         depth = len(opened)
         if isinstance(event, yaml.ScalarEvent):
             items, characters = items + 1, characters + len(event.value)
+            if not event.style and len(event.value) > limits.MEBIBYTE:  # its type is guessed slowly
+                raise LimitExceeded(f"{path}: a value of over 1 Mi characters needs quotes")
             if event.anchor:
                 anchored[event.anchor] = 1, len(event.value), 0
         elif isinstance(event, yaml.AliasEvent):

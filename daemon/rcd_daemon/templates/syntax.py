@@ -42,13 +42,14 @@ def conditions(text: str) -> list[str]:
 def apply_conditions(text: str, holds: Callable[[str], bool | None]) -> str:
     """Keep or drop each block. One that `holds` cannot decide ends the work on its level."""
     kept: list[str] = []
+    endifs: dict[int, Span] = {}
 
     def process(start: int, end: int, depth: int) -> None:
         if depth > limits.NESTING:
             raise LimitExceeded(f"conditions nested more than {limits.NESTING} deep")
         while opener := _IF.search(text, start, end):
             close = text.find("}}", opener.end(), end)
-            endif = _matching_endif(text, close + 2, end) if close >= 0 else None
+            endif = _matching_endif(text, close + 2, end, endifs) if close >= 0 else None
             verdict = holds(text[opener.end() : close].strip()) if endif else None
             if endif is None or verdict is None:
                 break
@@ -62,9 +63,10 @@ def apply_conditions(text: str, holds: Callable[[str], bool | None]) -> str:
     return "".join(kept)
 
 
-def _matching_endif(text: str, position: int, end: int) -> Span | None:
-    depth = 1
-    while marker := _IF_OR_ENDIF.search(text, position, end):
+def _matching_endif(text: str, start: int, end: int, endifs: dict[int, Span]) -> Span | None:
+    """`endifs` gets the inner blocks' too, by where their text starts, to spare scanning again."""
+    position, opened = start, [start]
+    while start not in endifs and (marker := _IF_OR_ENDIF.search(text, position, end)):
         position, opens = marker.end(), False
         if marker[1]:
             close = text.find("}}", position, end)
@@ -73,10 +75,11 @@ def _matching_endif(text: str, position: int, end: int) -> Span | None:
             # Only "if" and a space opens a nested block. With a tab or a newline it closes one.
             opens = text[marker.start(1) : close].rstrip().startswith("if ")
             position = close + 2
-        depth += 1 if opens else -1
-        if not depth:
-            return marker.start(), position
-    return None
+        if opens:
+            opened.append(position)
+        else:
+            endifs[opened.pop()] = marker.start(), position
+    return endifs.get(start)
 
 
 def includes(text: str) -> Iterator[tuple[Span, str]]:
