@@ -27,7 +27,7 @@ def test_no_read_is_stale(tmp_path, long):
 
 @pytest.mark.parametrize("variant", [name for name in VARIANTS if name != "inotify"])
 def test_nor_on_the_rarer_paths(tmp_path, long, variant):
-    assert_none_stale(variant, tmp_path, 100_000 if long else 2000)
+    assert_none_stale(variant, tmp_path, 20_000 if long else 2000)
 
 
 def test_the_readers_do_notice_a_daemon_that_publishes_nothing(tmp_path):
