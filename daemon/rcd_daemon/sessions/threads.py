@@ -213,7 +213,8 @@ def _pin_afresh(request: Request, match: Match | None) -> Plan:
     if not match and body.has_signed_history():
         rewrites = VERBATIM  # the provider has signed this history behind the host's own prompt
     elif not request.position or any(
-        message.get("role") in SYSTEM_ROLES for message in body.messages[body.lead :]
+        message.get("role") in SYSTEM_ROLES and message.get("content")
+        for message in body.messages[body.lead :]
     ):
         # The host's own later system messages may have replaced the values in its prompt.
         rewrites = replace(rewrites, churn=False)

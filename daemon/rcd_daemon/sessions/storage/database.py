@@ -74,6 +74,8 @@ class Database:
                 return self._connection
         self.close()
         self.path.parent.mkdir(0o700, parents=True, exist_ok=True)
+        if not os.access(self.path.parent, os.W_OK):  # SQLite would only say that it cannot open it
+            raise StorageError(f"{self.path}: its folder is read-only; the file is left as it is")
         with suppress(FileExistsError):
             self.path.touch(0o600, exist_ok=False)
         # A connection that can write may checkpoint, so look first with one that cannot.
