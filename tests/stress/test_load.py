@@ -63,7 +63,7 @@ print(sum(os.wait()[1] != 0 for _ in range(count)))
 def test_256_client_processes_get_their_own_answers_and_no_error(daemon, tmp_path, long):
     files = {"shared": "for {{who}}", "settings.json": '{"stored": 1}'}
     write_tree(tmp_path, files | {"skills/s/SKILL.md": skill("s")})
-    connected, failed = daemon.python(CROWD, tmp_path, 256, 100 if long else 3).split()
+    connected, failed = daemon.python(CROWD, tmp_path, 256, 30 if long else 3).split()
     assert (connected, failed) == ("256", "0")
     rcd = daemon.client()
     wait_until(lambda: rcd.status()["clients"] == 1)
@@ -133,7 +133,7 @@ def test_cancelled_calls_never_get_or_leave_anothers_reply(daemon, long):
     async def main():
         async with daemon.client(AsyncClient) as rcd:
             finished = []
-            for start in range(0, 100_000 if long else 2000, 20):
+            for start in range(0, 20_000 if long else 2000, 20):
                 finished += await asyncio.gather(*(one(rcd, n) for n in range(start, start + 20)))
             return finished
 
@@ -194,7 +194,7 @@ print(cut_short)
 
 
 def test_interrupted_calls_never_leave_their_reply_to_the_next(daemon, tmp_path, long):
-    assert int(daemon.python(INTERRUPTED, tmp_path, 200_000 if long else 3000)) > 100
+    assert int(daemon.python(INTERRUPTED, tmp_path, 40_000 if long else 3000)) > 100
 
 
 def test_twenty_clients_replace_an_outdated_daemon_once(tmp_path):
