@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 
 import pytest
 
-from rcd_client import AsyncClient, Layer, StorageError, Unavailable, awaiting, channel, core
+from rcd_client import AsyncClient, Layer, StorageError, Unavailable
 from tests.stress import versions
 from tests.stress.variants import assert_no_error_logged
 from tests.support.daemon import Daemon, wait_until
@@ -91,8 +91,8 @@ def test_kills_at_random_moments_leave_nothing_stale_and_lose_nothing(tmp_path, 
     assert min(counts["reads"], counts["unavailable"], len(names), turns) > 0
 
 
-def test_a_stopped_daemon_costs_each_call_one_deadline(daemon, tmp_path, monkeypatch):
-    """Every wait of one call must be for the same moment, so that they cannot add up."""
+def test_a_stopped_daemon_costs_each_call_one_deadline(daemon, tmp_path):
+    """A call of several requests gives up with the first, so that their waits cannot add up."""
     file = write_tree(tmp_path, {"t.md": "{{if a}}old{{endif}}"}) / "t.md"
     calls = [
         lambda rcd: rcd.render("t.md", [tmp_path], {"a": 1}),
@@ -101,9 +101,10 @@ def test_a_stopped_daemon_costs_each_call_one_deadline(daemon, tmp_path, monkeyp
         lambda rcd: rcd.count_tokens(file.read_text() * 1000),
         lambda rcd: rcd.freeze_system("s", PROMPT),
     ]
-    waits, time_left = [], channel.time_left
-    for module in (core, channel, awaiting):
-        monkeypatch.setattr(module, "time_left", lambda end: waits.append(end) or time_left(end))
+    waits = []
+
+    def note_waits(rcd, request):
+        rcd._request = lambda step, deadline: waits.append(deadline) or request(step, deadline)
 
     def finish(result):
         return loop.run(result) if asyncio.iscoroutine(result) else result
@@ -113,6 +114,8 @@ def test_a_stopped_daemon_costs_each_call_one_deadline(daemon, tmp_path, monkeyp
         for rcd, call in itertools.product(warm, calls):
             finish(call(rcd))
         clients = [*warm, daemon.client(), daemon.client(AsyncClient)]
+        for rcd in clients:
+            note_waits(rcd, rcd._request)
         with daemon.paused():
             file.write_text("{{if a}}new{{endif}}")
             for rcd, call in itertools.product(clients, calls):
@@ -120,7 +123,7 @@ def test_a_stopped_daemon_costs_each_call_one_deadline(daemon, tmp_path, monkeyp
                 waits.clear()
                 with pytest.raises(Unavailable, match="did not answer"):
                     finish(call(rcd))
-                assert len(set(waits)) == 1
+                assert len(waits) == 1
         for rcd in clients:
             rcd.timeout = 60
             assert finish(calls[0](rcd)) == "new"
@@ -185,7 +188,7 @@ def test_a_read_only_disk(tmp_path):
     with small_disk(tmp_path) as daemon:
         daemon.kill(signal.SIGTERM)
         mount("-o", "remount,ro", daemon.state)
-        assert_only_sessions_fail(daemon.start(), tmp_path, "(unable to open|(?i:read.?only))")
+        assert_only_sessions_fail(daemon.start(), tmp_path, "read-only")
         mount("-o", "remount,rw", daemon.state)
         assert daemon.client().freeze_system("kept", PROMPT) == (PROMPT, None, False)
 
