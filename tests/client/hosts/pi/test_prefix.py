@@ -150,7 +150,6 @@ def test_a_withdrawal_keeps_the_prefix_where_pi_says_the_model_takes_it(make_hom
     assert_only_grows(home.requests)
 
 
-@pytest.mark.xfail(reason="an empty later system message switches the churn rewrite off")
 def test_churn_is_held_beside_anthropics_effort_messages(make_home):
     compat = LATER_SYSTEM_MESSAGES | {"supportsMidConvoEffort": True}
     home = make_home(ANTHROPIC, compat=compat, model={"reasoning": True})
