@@ -45,7 +45,7 @@ def _start(plugins: Any, folder: str) -> None:
     global _host
     root = import_module("helpers.files").get_base_dir()
     client = Client(command=_daemon_command(root, folder), timeout=_TIMEOUT_SECONDS)
-    _host = Host(root, Link(client, _warn), _warn_once)
+    _host = Host(root, Link(client, root, _warn), _warn_once)
     _follow_plugin_changes(_host, plugins)
     _host.apply(PARTS)
     _host.link.start()

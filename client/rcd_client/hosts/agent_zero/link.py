@@ -3,6 +3,7 @@
 import os
 import threading
 from collections.abc import Callable
+from pathlib import PurePath
 from typing import ClassVar
 
 from rcd_client import Client, RcdError
@@ -14,9 +15,13 @@ class Link:
     # By socket. The plugin starts afresh at every plugin change, which is no new outage.
     _reported: ClassVar[set[str]] = set()
 
-    def __init__(self, client: Client, warn: Callable[[str], None]) -> None:
+    def __init__(self, client: Client, root: str, warn: Callable[[str], None]) -> None:
         self.client = client
         self.up = False
+        # Whether inotify covers Agent Zero's own folder, and usr/. Where the daemon has to check
+        # by stat, a hit takes longer than the cheapest of Agent Zero's functions do.
+        self.watches_root = self.watches_usr = False
+        self._folders = [os.path.realpath(root), os.path.realpath(os.path.join(root, "usr"))]
         self._warn = warn
         self._closed = threading.Event()
         self._retrying = threading.Lock()
@@ -49,9 +54,13 @@ class Link:
     def _probe(self) -> RcdError | None:
         self.client.close()  # or a copy could answer for a daemon that hangs
         try:
-            self.client.watch(exists=[os.sep])  # a daemon with other files than ours refuses this
+            self.client.watch(exists=self._folders)  # a daemon with other files refuses this
+            by_stat = [each["path"] for each in self.client.status()["degraded"]]
         except RcdError as error:
             return error
+        self.watches_root, self.watches_usr = (
+            not any(map(PurePath(folder).is_relative_to, by_stat)) for folder in self._folders
+        )
         self._reported.discard(self.client.socket_path)
         self.up = not self._closed.is_set()
         return None

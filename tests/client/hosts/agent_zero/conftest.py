@@ -18,7 +18,7 @@ def host(rcd, tmp_path, warnings):
         if message not in warnings:
             warnings.append(message)
 
-    host = Host(str(tmp_path), Link(rcd, warnings.append), warn_once)
+    host = Host(str(tmp_path), Link(rcd, str(tmp_path), warnings.append), warn_once)
     host.link.start()
     yield host
     host.restore()

@@ -117,12 +117,13 @@ def files_touched(call):
 
 def patched():
     """The names of the plugin's functions that are in place."""
-    owners = [m for name, m in sys.modules.items() if name.startswith(("helpers.", "plugins."))]
+    loaded = sys.modules.copy()  # the watchdog's thread may be importing
+    owners = [m for name, m in loaded.items() if name.startswith(("helpers.", "plugins."))]
     owners += Agent, models.LiteLLMChatWrapper, mcp_handler.MCPConfig, secrets.SecretsManager
     return sorted(
         name
         for owner in owners
-        for name, value in vars(owner).items()
+        for name, value in vars(owner).copy().items()
         if isinstance(value, types.FunctionType) and "rcd_client" in value.__code__.co_filename
     )
 

@@ -13,9 +13,10 @@ from rcd_client.hosts import agent_zero
 from rcd_client.hosts.agent_zero import lifecycle
 from rcd_client.hosts.agent_zero.digests import DIGESTS
 from rcd_client.hosts.agent_zero.host import Host, Part, UseStock
+from rcd_client.hosts.agent_zero.link import Link
 from rcd_client.hosts.agent_zero.release import Release
 from tests.client.hosts.agent_zero.sources import SOURCES
-from tests.support.daemon import wait_until
+from tests.support.daemon import Daemon, wait_until
 
 SOURCE = """
 LIMIT = 1
@@ -141,6 +142,14 @@ def test_an_outage_is_one_warning_and_no_attempts_until_it_ends(daemon, host, wa
     daemon.start()
     wait_until(lambda: guarded() == "fast")
     assert len(warnings) == 1
+
+
+def test_the_link_knows_whether_hits_need_stat(host, tmp_path):
+    assert host.link.watches_root and host.link.watches_usr
+    with Daemon(RCD_INOTIFY="0") as daemon:
+        link = Link(daemon.start().client(), str(tmp_path), print)
+        link.start()
+        assert (link.up, link.watches_root, link.watches_usr) == (True, False, False)
 
 
 def test_a_value_is_not_kept_if_the_state_moved_under_it(host):

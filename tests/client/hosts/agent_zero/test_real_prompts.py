@@ -136,7 +136,7 @@ def test_overrides_and_includes(a0, checkout):
     shows(a0, "TOP<WOL>", same_size_and_time)
 
 
-def test_companions_and_profiles(a0, checkout):
+def test_companions_and_profiles(a0, checkout, running):
     checkout.write("usr/prompts/agent.system.main.solving.md", "<{{own}}>")
     script = "usr/prompts/agent.system.main.solving.py"
     shows(a0, "<first>", lambda: checkout.write(script, companion("'first'")))
@@ -151,7 +151,8 @@ def test_companions_and_profiles(a0, checkout):
     shows(
         a0, "/edited", lambda: tips.write_text(shipped.replace('set["workdir_path"]', "'/edited'"))
     )
-    assert "main.tips.py to Agent Zero: it changed" in a0.ours.warnings()[0]
+    if running[2] == "inotify":  # otherwise templates are Agent Zero's to render anyway
+        assert "main.tips.py to Agent Zero: it changed" in a0.ours.warnings()[0]
     tips.write_text(shipped)
     assert "/edited" not in str(a0.same())
 

@@ -65,7 +65,7 @@ def _search_directories(host: Host) -> None:
 
     @host.patch(subagents, "get_paths")
     def get_paths(stock: Function, agent: Any, *subpaths: str, **options: Any) -> Any:
-        if options or not agent or subpaths not in _SEARCHED_OFTEN:
+        if options or not agent or subpaths not in _SEARCHED_OFTEN or not host.link.watches_usr:
             raise UseStock
 
         def state() -> tuple[Any, ...]:

@@ -40,7 +40,7 @@ def _templates(host: Host) -> None:
         return host.memo("companion", load, files=[path], copy=False)
 
     def fill(call: Function, name: str, dirs: Any, encoding: str, variables: dict[str, Any]) -> Any:
-        if encoding != "utf-8" or not _RESERVED.isdisjoint(variables):
+        if encoding != "utf-8" or not _RESERVED.isdisjoint(variables) or not host.link.watches_root:
             raise UseStock
         names = [*variables]
 

@@ -67,6 +67,9 @@ def _tool_files(host: Host) -> None:
     def unique_filenames(
         stock: Function, dir_paths: list[str], pattern: str = "*", type: str = "file"
     ) -> Any:
+        if not host.link.watches_root:
+            raise UseStock
+
         def compute() -> Any:
             dirs = list(map(files.get_abs_path, dir_paths))
             if "/" in pattern or any(map(glob.has_magic, dirs)):
