@@ -216,6 +216,7 @@ def test_an_idle_daemon_never_wakes(long):
         write_tree(daemon.home, {"files/t": "x" * 100_000})
         rcd.count_tokens(rcd.render("t", [daemon.home / "files"]))
         rcd.freeze_system("idle", "Be brief.")
+        rcd.clear()  # or what other programs do in /tmp would be events for it
 
         def sleeps_through():
             before = wakeups(daemon.process.pid)
