@@ -29,6 +29,8 @@ def test_protocol_and_client_need_only_msgpack(folder, allowed):
     allowed = allowed | {"msgpack"} | sys.stdlib_module_names
     for path, module in imports(folder):
         package = module.partition(".")[0]
+        if path.match("plugin/rcd.py"):  # a program of its own, which nothing imports
+            continue
         # An adapter imports its host.
         assert package in allowed or ("hosts" in path.parts and package != "rcd_daemon"), path
 

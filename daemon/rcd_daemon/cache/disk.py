@@ -69,7 +69,8 @@ class Disk:
             ):
                 if size > _LOOP_BYTES:
                     self.leave_loop()
-                text = file.read(limits.FILE_BYTES + 1) if size <= limits.FILE_BYTES else None
+                # Not read(limit): allocating that much for each small file fragments the heap.
+                text = file.read() if size <= limits.FILE_BYTES else None
         except UnicodeDecodeError as error:
             # The exception's own text quotes the file, which may hold secrets.
             line = error.object.count(b"\n", 0, error.start) + 1

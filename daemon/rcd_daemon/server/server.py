@@ -1,6 +1,7 @@
 """The daemon's life: start, serve until told to stop, and finish what is in flight."""
 
 import asyncio
+import ctypes
 import gc
 import logging
 import resource
@@ -28,6 +29,7 @@ _GRACE_SECONDS = 10
 _SWITCH_SECONDS = 0.0002
 # Connections must leave some descriptors for reading files.
 _OWN_DESCRIPTORS = 64 + LINGERING
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 def run(listener: socket.socket, services: Services) -> None:
@@ -35,12 +37,20 @@ def run(listener: socket.socket, services: Services) -> None:
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # memory holds settings and prompts
+    _return_large_blocks()
     sys.setswitchinterval(_SWITCH_SECONDS)
     warnings.simplefilter("ignore")  # those about a template's conditions would quote it
     for method in METHODS.values():
         function_of(method)  # now, so that an upgrade on disk cannot mix two versions
     gc.freeze()
     uvloop.new_event_loop().run_until_complete(_serve(listener, services, tether))
+
+
+def _return_large_blocks() -> None:
+    """Once a large block is freed, glibc would take later ones from the heap, and fragment it."""
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(_M_MMAP_THRESHOLD, limits.MEBIBYTE)
+        mallopt(_M_TRIM_THRESHOLD, 8 * limits.MEBIBYTE)
 
 
 async def _serve(listener: socket.socket, services: Services, tether: Tether) -> None:

@@ -100,16 +100,17 @@ class _Compiler:
 
     def _render(self, path: str, dirs: Dirs) -> str:
         place = path, dirs
-        if place not in self._done:
+        if (text := self._done.get(place)) is None:
             self._enter(place)
-            source = self._disk.use(Disk.read_text, path, self._template.keep_bom)
-            self._account(path, len(source))
-            scope = self._scope(os.path.basename(path), dirs, beside=self._template.base)
-            text = self._mark(self._apply_conditions(source, path, scope), scope)
-            text = self._expand_original(text, path, dirs)
-            self._done[place] = self._expand_includes(text, path, dirs)
+            text = self._disk.use(Disk.read_text, path, self._template.keep_bom)
+            self._account(path, len(text))
+            scope = self._scope(path.rpartition("/")[2], dirs, beside=self._template.base)
+            if "{{" in text:
+                text = self._mark(self._apply_conditions(text, path, scope), scope)
+                text = self._expand_includes(self._expand_original(text, path, dirs), path, dirs)
+            self._done[place] = text
             self._chain.pop()
-        return self._done[place]
+        return text
 
     def _enter(self, place: tuple[str, Dirs]) -> None:
         # One file may come up again with other directories, and then need not be a cycle.
@@ -174,8 +175,8 @@ class _Compiler:
         return "".join(pieces) + text[position:]
 
     def _include(self, written: str, path: str, dirs: Dirs) -> str | None:
-        name = self._fill_name(written, path)
-        if name is None or os.path.isabs(name) or "\0" in name:
+        name = self._fill_name(written, path) if "{{" in written else written
+        if name is None or len(name) > _LONGEST_PATH or name.startswith("/") or "\0" in name:
             self._count_lookups(1, path)
             return None
         name, dirs = self._split_folder(name, dirs)
@@ -214,9 +215,9 @@ class _Compiler:
 
     def _split_folder(self, name: str, dirs: Dirs) -> tuple[str, Dirs]:
         """A folder in a name goes to the front of the directories, for nested includes too."""
-        folder, name = os.path.split(name)
-        if not folder:
+        if "/" not in name:
             return name, dirs
+        folder, name = os.path.split(name)
         if self._template.base or os.path.isabs(folder):
             roots: Dirs = (self._template.base or "/",)
         else:
@@ -227,7 +228,7 @@ class _Compiler:
         """The scope of a file's variables: that of its companion, if it has one."""
         if not (self._template.companions and name.endswith(".md")):
             return NO_SCOPE
-        script = os.path.basename(name).removesuffix(".md") + ".py"
+        script = name.rpartition("/")[2].removesuffix(".md") + ".py"
         path = self._disk.use(_find, script, (beside, *dirs) if beside else dirs)
         if path is None:
             return NO_SCOPE
