@@ -1,9 +1,7 @@
 """Compare with Agent Zero's own renderer. Set A0_ROOT to a checkout of v2.6."""
 
-import importlib
 import os
 import re
-import sys
 import tempfile
 from pathlib import Path
 
@@ -12,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rcd_client import NotFound, TemplateError
+from tests.support.agent_zero import stock_files
 from tests.support.files import write_tree
 
 ROOT = Path(os.environ.get("A0_ROOT", ""))
@@ -20,10 +19,7 @@ pytestmark = pytest.mark.skipif("A0_ROOT" not in os.environ, reason="A0_ROOT is 
 
 @pytest.fixture(scope="module")
 def stock():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.syspath_prepend(ROOT)
-        patch.setattr(sys, "dont_write_bytecode", True)
-        module = importlib.import_module("helpers.files")
+    module = stock_files()
     # Real companions need the whole application. The plugin's tests cover them.
     module.load_plugin_variables = lambda *args, **kwargs: {}
     return module
