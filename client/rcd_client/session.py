@@ -42,7 +42,7 @@ class SessionBase:
 
 def _blocking(
     call: Callable[Concatenate[Chat, P], Steps[T]],
-) -> Callable[Concatenate["Session", P], T]:
+) -> "Callable[Concatenate[Session, P], T]":  # a nested quote would load Python's compiler
     @wraps(call)
     def method(self: "Session", /, *args: P.args, **kwargs: P.kwargs) -> T:
         return self._client.drive(call(self._chat, *args, **kwargs))

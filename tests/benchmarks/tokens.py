@@ -125,7 +125,7 @@ def rows():
             timers = [fed(*how, series(), warm_up) for how in interfaces.values()]
             timers += [fed(timer, peers[peer], series()) for peer in targets]
             # Short rounds, so that a growing text stays near its size.
-            times = race(*timers, rounds=5, seconds=0.002 if "gr" in what else 0.02)
+            times = race(*timers, rounds=9, seconds=0.003 if "gr" in what else 0.02)
             for via, ours in zip(interfaces, times, strict=False):
                 for (peer, target), theirs in zip(targets.items(), times[3:], strict=True):
                     # Without a client's memory, the whole text crosses the socket every time.
