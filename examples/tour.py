@@ -1,6 +1,8 @@
 """rcd's main job on a scratch copy of the files beside this one. It needs no network."""
 
+import os
 import shutil
+import sysconfig
 import tempfile
 import timeit
 import uuid
@@ -26,3 +28,6 @@ with tempfile.TemporaryDirectory() as scratch, Client() as rcd:
     print("\nAfter an edit to rules.md, the pinned prompt stays as it was. The model is told:\n")
     print(frozen.update)
     rcd.session(chat).forget()
+
+command = os.path.relpath(Path(sysconfig.get_path("scripts"), "rcd"))
+print(f"\nThe daemon is still running. `{command} status` shows it, and `{command} stop` ends it.")

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from rcd_daemon.cli import doctor_checks as checks
 from rcd_daemon.cli import doctor_installs as installs
-from rcd_daemon.cli.doctor_checks import FAULT, Finding
+from rcd_daemon.cli.doctor_checks import FAULT, OK, Finding
 from rcd_daemon.cli.installers import pi
 from rcd_daemon.cli.output import add_json_flag, print_json, safe
 from rcd_protocol.errors import RcdError
@@ -44,7 +44,7 @@ def run(args: argparse.Namespace) -> int:
         for name, (level, message, mend) in found:
             print(f"{level:5}  {name:10}  {safe(message)}")
             if mend:
-                print(f"{'':19}mend: {safe(mend)}")
+                print(f"{'':19}{'tip' if level == OK else 'mend'}: {safe(mend)}")
     return int(any(finding.level == FAULT for _, finding in found))
 
 

@@ -4,8 +4,10 @@ import argparse
 from typing import Any
 
 from rcd_client import Client
+from rcd_daemon.cli.inputs import whole_number
 from rcd_daemon.cli.output import add_json_flag, fail, print_json, safe
 from rcd_daemon.cli.sessions import no_such_session, percent
+from rcd_protocol.errors import RcdError
 
 _DEFAULT_RATE = 0.9
 _CANNOT_TELL = 2
@@ -18,13 +20,19 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--threshold",
         type=_rate,
         metavar="RATE",
-        help="as 0.9, 90 or 90%%; the default, unless --max-avoidable is given",
+        help="as 0.9, 90 or 90%%; default: 90%%, unless --max-avoidable is given",
     )
     parser.add_argument(
-        "--max-avoidable", type=int, metavar="TOKENS", help="the most avoidable missed tokens"
+        "--max-avoidable",
+        type=whole_number,
+        metavar="TOKENS",
+        help="fail a session with more avoidable missed tokens than this",
     )
     add_json_flag(parser)
-    parser.epilog = "Exits 1 if a session fails, and 2 if one is missing or has no reported usage."
+    parser.epilog = (
+        "Exits 1 if a session fails. Exits 2 if it cannot tell: a session is missing or has no "
+        "reported usage, or the daemon cannot be asked."
+    )
 
 
 def _rate(text: str) -> float:
@@ -40,8 +48,11 @@ def _rate(text: str) -> float:
 def run(args: argparse.Namespace) -> int:
     if args.min_hit_rate is None and args.max_avoidable is None:
         args.min_hit_rate = _DEFAULT_RATE
-    with Client() as rcd:
-        known = {row["session"]: row for row in rcd.list_sessions()}
+    try:
+        with Client() as rcd:
+            known = {row["session"]: row for row in rcd.list_sessions()}
+    except RcdError as error:
+        return fail(str(error), _CANNOT_TELL)
     for name in args.sessions:
         if name not in known:
             return no_such_session(name, _CANNOT_TELL)

@@ -1,11 +1,18 @@
-"""Data that a command takes from a file."""
+"""What a command takes from its arguments, and from the files that they name."""
 
+import argparse
 import sys
 from pathlib import Path
 from typing import Any
 
 from rcd_daemon.formats.json_file import load_json
 from rcd_protocol.errors import BadFile
+
+
+def whole_number(argument: str) -> int:
+    if not argument.isdecimal():
+        raise argparse.ArgumentTypeError(f"expected a whole number, not {argument!r}")
+    return int(argument)
 
 
 def json_object(path: str | None) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from rcd_protocol.errors import RcdError
 # A command's module has `configure(parser)`, and `run(args)`, which returns the exit status. Only
 # the chosen one is imported, which keeps the commands quick to start.
 COMMANDS = {
-    "serve": ("serve", "run the daemon"),
+    "serve": ("serve", "run the daemon in the foreground"),
     "start": ("start", "start a daemon unless one runs, and print its socket's path"),
     "status": ("status", "show what the daemon holds; exit 3 if none runs"),
     "stop": ("stop", "stop the daemon"),
@@ -34,8 +34,21 @@ def _formatter(prog: str) -> argparse.HelpFormatter:
     return argparse.HelpFormatter(prog, width=80)  # to measure the terminal it would load shutil
 
 
+def _no_such_command(name: str) -> int:
+    import difflib
+
+    close = difflib.get_close_matches(name, COMMANDS, n=1)
+    hint = f"did you mean `rcd {close[0]}`?" if close else "`rcd --help` lists them"
+    return fail(f"no command is named {name!r}; {hint}", 2)
+
+
 def main(argv: list[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else argv
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:  # closed by the caller, as in `rcd stop >&-`
+            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
+    if argv[:1] == ["help"]:
+        argv = [*argv[1:], "--help"]
     if argv and argv[0] in COMMANDS:
         module, summary = COMMANDS[argv[0]]
         command = importlib.import_module(f"rcd_daemon.cli.{module}")
@@ -57,8 +70,11 @@ def main(argv: list[str] | None = None) -> int:
         except OSError as error:
             return fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
         return status
+    if argv and not argv[0].startswith("-"):
+        return _no_such_command(argv[0])
     parser = argparse.ArgumentParser("rcd", description="The runtime cache daemon for LLM agents.")
     parser.add_argument("--version", action="version", version=f"rcd {__version__}")
+    parser.epilog = "The first call starts the daemon. `rcd COMMAND --help` tells more."
     commands = parser.add_subparsers(metavar="COMMAND")
     for name, (_, summary) in COMMANDS.items():
         commands.add_parser(name, help=summary)

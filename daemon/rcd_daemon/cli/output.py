@@ -2,13 +2,8 @@
 
 import argparse
 import sys
-from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
 
 from rcd_protocol.errors import BadRequest
-
-if TYPE_CHECKING:
-    from rich.table import Table
 
 # Control characters, and those that reverse the direction of the text around them.
 _UNSAFE = (*range(0x20), *range(0x7F, 0xA0), *range(0x202A, 0x202F), *range(0x2066, 0x206A))
@@ -44,29 +39,10 @@ def print_exactly(text: str) -> None:
             ) from None
 
 
-def table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> "Table":
-    """Integers get separators. A column whose title starts with ">" is aligned right."""
-    from rich.table import Table
-    from rich.text import Text
-
-    built = Table(box=None, pad_edge=False)
-    for title in columns:
-        justify_right = title.startswith(">")
-        built.add_column(
-            safe(title.lstrip(">")), justify="right" if justify_right else "left", overflow="fold"
-        )
-    for row in rows:
-        built.add_row(*(Text(f"{cell:,}" if type(cell) is int else safe(cell)) for cell in row))
-    return built
-
-
-def print_table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    from rich.console import Console
-
-    # In a pipe there is no width to fold to.
-    Console(width=None if sys.stdout.isatty() else 10_000).print(table(columns, rows))
+def warn(message: str) -> None:
+    print(f"rcd: {safe(message)}", file=sys.stderr)
 
 
 def fail(message: str, status: int = 1) -> int:
-    print(f"rcd: {safe(message)}", file=sys.stderr)
+    warn(message)
     return status

@@ -3,14 +3,16 @@
 import argparse
 import os
 
-from rcd_client import Client, Layer
+from rcd_client import Client, Layer, SystemPrompt
 from rcd_daemon.cli.inputs import json_object
-from rcd_daemon.cli.output import add_json_flag, print_exactly, print_json, print_table
+from rcd_daemon.cli.output import add_json_flag, fail, print_exactly, print_json, warn
+from rcd_daemon.cli.skills import warn_of_skipped
+from rcd_daemon.cli.tables import format_table
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("names", nargs="+", metavar="NAME", help="a template; several become a layer each")
+    add("names", nargs="+", metavar="NAME", help="a template's name or path; several are layers")
     add("-d", "--dir", action="append", help="a search directory; the first wins (default: .)")
     add("-v", "--var", action="append", type=_assignment, metavar="KEY=TEXT", help="a variable")
     add("--vars", metavar="FILE", help="variables of any type, as a JSON object; - is stdin")
@@ -24,10 +26,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--skills", action="append", metavar="ROOT", help="a root of skills")
     add("--sections", action="store_true", help="show each layer's tokens instead of the text")
     add("--encoding", default="cl100k_base", help="for --sections (default: %(default)s)")
+    parser.epilog = "For example: rcd render main.md -d overrides -d prompts -v name=Scout"
 
 
 def run(args: argparse.Namespace) -> int:
-    dirs = args.dir or [os.curdir]
+    for name in args.names:
+        if not args.dir and os.path.isdir(os.path.join(args.base or "", name)):
+            return fail(f"{name} is a directory; to search it for templates, write -d {name}")
+    dirs = args.dir or [os.path.abspath(args.base or os.curdir)]
     variables = json_object(args.vars) | dict(args.var or ())
     options = {"base": args.base, "strict": args.strict}
     layers = [Layer.template(name, dirs, variables, **options) for name in args.names]
@@ -45,6 +51,7 @@ def run(args: argparse.Namespace) -> int:
         else:
             prompt = rcd.system_prompt(layers, encoding=args.encoding)
             text = prompt.text
+            _warn_of_left_out(rcd, args, prompt)
     if not args.sections:
         (print_json if args.json else print_exactly)(text)
     elif args.json:
@@ -53,8 +60,19 @@ def run(args: argparse.Namespace) -> int:
     else:
         rows = [(name, len(part), prompt.tokens[name]) for name, part in prompt.sections.items()]
         rows.append(("total", len(text), prompt.total_tokens))
-        print_table(("layer", ">characters", ">tokens"), rows)
+        print(format_table(("layer", ">characters", ">tokens"), rows))
     return 0
+
+
+def _warn_of_left_out(rcd: Client, args: argparse.Namespace, prompt: SystemPrompt) -> None:
+    """The calls skip what is missing, which on a command line is most likely a typo."""
+    if args.tools and "tools" not in prompt.sections:
+        warn(f"no tools: nothing in the search directories matches {args.tools}")
+    for path in args.secrets or ():
+        if not os.path.lexists(path):
+            warn(f"skipped {path}: no such file")
+    if args.skills:
+        warn_of_skipped(args.skills, rcd.list_skills(args.skills).problems)
 
 
 def _assignment(argument: str) -> tuple[str, str]:

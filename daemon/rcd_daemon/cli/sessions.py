@@ -5,7 +5,9 @@ import time
 from typing import Any
 
 from rcd_client import Client
-from rcd_daemon.cli.output import add_json_flag, fail, print_json, print_table, safe
+from rcd_daemon.cli.inputs import whole_number
+from rcd_daemon.cli.output import add_json_flag, fail, print_json, safe
+from rcd_daemon.cli.tables import format_table, room_beside
 
 _ACTIONS = {
     "list": "list all sessions (the default)",
@@ -17,7 +19,7 @@ _ACTIONS = {
 }
 _DONE = {"reset": "reset", "forget": "forgotten", "disable": "disabled", "enable": "enabled"}
 _FIGURES = (">Read", ">Written", ">Uncached", ">Avoidable", ">Hit rate")
-_BAR = 24
+_NARROWEST_BAR, _WIDEST_BAR = 4, 24
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -32,7 +34,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
             "--json", action="store_true", default=argparse.SUPPRESS, help="print JSON"
         )
         if name == "show":
-            action.add_argument("--last", type=int, metavar="N", help="only the last N turns")
+            action.add_argument(
+                "--last", type=whole_number, metavar="N", help="only the last N turns"
+            )
 
 
 def run(args: argparse.Namespace) -> int:
@@ -77,7 +81,7 @@ def _print_list(sessions: list[dict[str, Any]]) -> None:
     if not sessions:
         print("no sessions")
         return
-    rows = (
+    rows = [
         [
             row["session"] + ("" if row["enabled"] else " (disabled)"),
             time.strftime("%Y-%m-%d %H:%M", time.localtime(row["used"])),
@@ -85,18 +89,28 @@ def _print_list(sessions: list[dict[str, Any]]) -> None:
             *_figures(row),
         ]
         for row in sessions
-    )
-    print_table(("Session", "Last used", ">Turns", *_FIGURES), rows)
+    ]
+    print(format_table(("Session", "Last used", ">Turns", *_FIGURES), rows))
 
 
 def _print_session(stats: dict[str, Any]) -> None:
-    turns = stats["per_turn"]
+    count, turns = stats["turns"], stats["per_turn"]
     state = "" if stats["enabled"] else " (disabled)"
-    print(f"{safe(stats['session'])}{state}: {stats['turns']} turns")
-    largest = max((turn["prompt_tokens"] or 0 for turn in turns), default=0) or 1
-    rows = [[t["turn"], *_figures(t), _bar(t, _BAR / largest), t["cause"] or ""] for t in turns]
-    total = ["all", *_figures(stats), "", ""]
-    print_table((">Turn", *_FIGURES, "█ read ▒ written ░ uncached", "Miss"), [*rows, total])
+    print(f"{safe(stats['session'])}{state}: {count:,} {'turn' if count == 1 else 'turns'}")
+    if not count:
+        print("A turn is a request whose usage was recorded, by `wrap` or `record_usage`.")
+        return
+    columns = [">Turn", *_FIGURES, "Miss"]
+    rows = [[turn["turn"], *_figures(turn), turn["cause"] or ""] for turn in turns]
+    rows.append(["all", *_figures(stats), ""])
+    width = min(room_beside(columns, rows), _WIDEST_BAR)
+    largest = max((t["prompt_tokens"] for t in turns if t["hit_rate"] is not None), default=0)
+    if width < _NARROWEST_BAR or not largest:
+        print(format_table(columns, rows))
+        return
+    bars = [*(_bar(turn, width / largest) for turn in turns), ""]
+    print(format_table([*columns, ""], [[*row, bar] for row, bar in zip(rows, bars, strict=True)]))
+    print(safe("█ read  ▒ written  ░ uncached"))
 
 
 def _bar(turn: dict[str, Any], scale: float) -> str:

@@ -6,7 +6,8 @@ import os
 
 from rcd_client import Client
 from rcd_daemon.cli.inputs import json_object
-from rcd_daemon.cli.output import add_json_flag, fail, print_json, print_table
+from rcd_daemon.cli.output import add_json_flag, fail, print_json, safe
+from rcd_daemon.cli.tables import format_table
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -22,12 +23,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     if not os.path.isdir(args.directory):
         return fail(f"{args.directory} is not a directory")
+    if args.env_prefix is not None and args.defaults is None:
+        return fail("--env-prefix needs --defaults, which names the keys to take from .env", 2)
     with Client() as rcd:
         defaults = json_object(args.defaults)
         settings = rcd.get_settings(args.directory, defaults, env_prefix=args.env_prefix)
     if args.json:
         print_json(settings)
+    elif settings:
+        rows = [(key, json.dumps(value, ensure_ascii=False)) for key, value in settings.items()]
+        print(format_table(("key", "value"), rows, ends_in_prose=True))
     else:
-        rows = ((key, json.dumps(value, ensure_ascii=False)) for key, value in settings.items())
-        print_table(("key", "value"), rows)
+        print(safe(f"no settings in {os.path.join(args.directory, 'settings.json')}"))
     return 0

@@ -1,14 +1,13 @@
 """`rcd status`."""
 
 import argparse
+import sys
 import time
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from rcd_daemon.cli.output import add_json_flag, fail, print_json, safe, table
+from rcd_daemon.cli.output import add_json_flag, fail, print_json, safe
 from rcd_daemon.cli.running import call_if_running, not_running
-
-if TYPE_CHECKING:
-    from rich.console import RenderableType
+from rcd_daemon.cli.tables import format_table
 
 NOT_RUNNING = 3  # as with systemctl
 _REFRESH_SECONDS = 1
@@ -30,33 +29,34 @@ def run(args: argparse.Namespace) -> int:
     if args.json:
         print_json(status)
     else:
-        from rich.console import Console
-
-        Console().print(_view(status))
+        print(_view(status))
     return 0
 
 
 def _watch() -> int:
     from rich.live import Live
+    from rich.text import Text
 
-    with Live(auto_refresh=False) as live:
+    with Live(auto_refresh=False, redirect_stdout=False) as live:
         try:
             while True:
-                live.update(_view(call_if_running("status")), refresh=True)
+                view = _view(call_if_running("status"))
+                if sys.stdout.isatty():
+                    live.update(Text.from_ansi(view), refresh=True)
+                else:  # where a live display would print nothing until it ends
+                    print(view, end="\n\n", flush=True)
                 time.sleep(_REFRESH_SECONDS)
         except KeyboardInterrupt:
             return 0
 
 
-def _view(status: dict[str, Any] | None) -> "RenderableType":
+def _view(status: dict[str, Any] | None) -> str:
     from datetime import timedelta
 
-    from rich.console import Group
     from rich.filesize import decimal
-    from rich.text import Text
 
     if status is None:
-        return Text(safe(not_running()))
+        return safe(not_running())
     lines = [
         f"rcd {status['version']}, pid {status['pid']}, "
         f"up {timedelta(seconds=int(status['uptime']))}, at {status['socket']}",
@@ -70,7 +70,7 @@ def _view(status: dict[str, Any] | None) -> "RenderableType":
         for name, area in status["areas"].items()
     ]
     columns = ("area", ">entries", ">size", ">hits", ">misses", ">hit rate", ">invalidations")
-    return Group(Text(safe("\n".join(lines))), table(columns, rows))
+    return "\n".join([*map(safe, lines), format_table(columns, rows)])
 
 
 def _traffic(area: dict[str, int]) -> tuple[int, int, str, int]:
