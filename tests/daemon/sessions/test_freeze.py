@@ -165,3 +165,25 @@ def test_an_assembled_system_prompt_can_be_frozen_by_its_sections(rcd, freeze):
     )
     frozen = freeze(prompt, volatile=["memory"])
     assert frozen.system == "Be kind." and "Likes tea." in frozen.update
+
+
+@pytest.mark.parametrize(
+    ("opening", "closing"), [("You may:", ""), ("### Allowed", ""), ("<allowed>", "\n</allowed>")]
+)
+def test_a_line_is_withdrawn_from_one_of_two_lists_of_the_same_name(freeze, opening, closing):
+    rules = f"{opening}\n- read\n- delete{closing}"
+    freeze(prompt := f"## Production\n{rules}\n## Staging\n{rules}")
+    update = freeze(prompt.replace("\n- delete", "", 1)).update
+    assert f'<removed under="## Production / {opening.strip("<>")}">\n- delete\n' in update
+
+
+@pytest.mark.parametrize("opening", ["You must never:", "## Forbidden"])
+def test_lines_that_come_under_a_new_opening_are_restated(freeze, opening):
+    freeze(before := "## Allowed\n- read\n- write\n- delete\n## Style\nBe brief.")
+    after = before.replace("- write", f"{opening}\n- write")
+    update = freeze(after).update
+    assert "\n- write\n- delete\n</removed>" in update
+    assert f"\n{opening}\n- write\n- delete\n</added>" in update
+
+    freeze(after, refreeze=True)
+    assert "\n- write\n- delete\n</added>" in freeze(before).update

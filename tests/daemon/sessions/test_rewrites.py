@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rcd_daemon.sessions.prompt.rewrites import Prompt, Rewrites, rewrite
-from tests.daemon.sessions.agent import Agent, lines, name, skills_block
+from tests.daemon.sessions.agent import PROMPT, Agent, lines, name, skills_block
 
 OVERVIEW = """<session-overview>
 ## GIT STATUS
@@ -216,3 +216,64 @@ def test_no_line_is_lost_or_doubled(texts, named):
     )
     found = view(prompt, volatile=("memory",))
     assert lines("\n".join([*found.parts, *found.values.values()])) == lines("\n".join(texts))
+
+
+@pytest.mark.parametrize(
+    "prompt",
+    [
+        "Hi.\n<example>\nCurrent date: 2019-05-01\nQ: How long ago?\n</example>",
+        "Hi.\n## Example 2\nToday is 1 May 2019.\nQ: How long ago?",
+        "Hi.\n## The wedding\nThe date is June 5, 2027.",
+        "Hi.\n## Oslo\nCurrent time: 13:45\n## Lima\nCurrent time: 07:45",
+    ],
+)
+def test_a_date_that_owes_its_meaning_to_its_place_stays_there(prompt):
+    assert pinned(prompt) == prompt
+
+
+def test_an_example_does_not_hide_the_real_clock():
+    found = view("<example>\nCurrent date: 2019-05-01\n</example>\nCurrent date: 2027-01-02")
+    assert found.values == {"current-date": "Current date: 2027-01-02"}
+
+
+@pytest.mark.parametrize(
+    ("text", "is_churn"),
+    [
+        ("Open issues: {}", True),
+        ("Maximum refund: {} USD", False),
+        ("Never touch ticket: {}", False),
+        ("## Reads\nQuota: {}\n## Writes\nQuota: 0", False),
+        ("Run this:\n```\nport = {}\n```", False),
+    ],
+)
+def test_a_rule_whose_number_keeps_changing_stays_a_system_rule(rcd, text, is_churn):
+    agent = Agent(rcd)
+    for number in (100, 50, 20, 10):
+        agent.prompt = f"{PROMPT}\n{text.format(number)}"
+        agent.say().send()
+    assert agent.in_force() == lines(agent.prompt)
+    assert (agent.system != agent.prompt, agent.extended()) == (is_churn, is_churn)
+
+
+def test_a_short_list_of_skills_beside_a_long_one_is_no_change(rcd):
+    session, prompt = name(), f"Hi.\n{skills_block(range(5))}\n{skills_block([7])}"
+    assert [rcd.freeze_system(session, prompt).update for _ in range(2)] == [None, None]
+
+
+@pytest.mark.parametrize(
+    "prompt",
+    [
+        "# Production\n## Environment\nNever write.\n# Staging\nAnything goes.",
+        "Hi.\n\n## Production\n\n<env>\nLinux\n</env>\n\n## Style\nBe kind.",
+        "Hi.\n## A\nOne.\n\n<env>\na\n</env>\n## B\nTwo.\n\n<env>\nb\n</env>",
+        "Hi.\n\n<cwd>\n/a\n</cwd>\n\nTranslate the following text:\n",
+        "Hi.\n\n<cwd>\n/a\n</cwd>\n\nComplete this.\n```python",
+    ],
+)
+def test_a_section_does_not_move_to_where_it_would_mean_something_else(prompt):
+    assert pinned(prompt) == prompt
+
+
+def test_a_tag_that_merely_follows_a_headed_section_moves():
+    stable = "Hi.\n\n## Tools\nUse them.", "## Rules\nBe kind."
+    assert pinned("\n\n<cwd>\n/a\n</cwd>\n\n".join(stable)).startswith("\n\n".join(stable))

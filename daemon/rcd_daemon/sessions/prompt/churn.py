@@ -14,10 +14,10 @@ may_be_clock = re.compile(
 ).match
 _NOW = re.compile(
     rf"{_LEAD}((?:the )?(?:current|today's|todays)[ _-]?{_LABEL}|today|now"
-    rf"|it is now|it is currently|the {_LABEL}(?= is))(?:{_ASSIGNS}|(?<=now)|(?<=currently))",
+    rf"|it is now|it is currently)(?:{_ASSIGNS}|(?<=now)|(?<=currently))",
     re.IGNORECASE,
 )
-_BARE = re.compile(rf"{_LEAD}({_LABEL}){_ASSIGNS}", re.IGNORECASE)
+_BARE = re.compile(rf"{_LEAD}((?:the )?{_LABEL}){_ASSIGNS}", re.IGNORECASE)
 _ZONE = re.compile(r"</[\w-]+>|\b[A-Z][a-z]+/[A-Za-z_/]+|\b[A-Z]{1,3}T\b|\((?:\w+ ){1,4}Time\)")
 _DATE_WORD = re.compile(
     r"(?:mon|tues?|wed(?:nes)?|thu(?:rs)?|fri|sat(?:ur)?|sun)(?:day)?|jan(?:uary)?|feb(?:ruary)?"
@@ -26,6 +26,10 @@ _DATE_WORD = re.compile(
 )
 _WORD = re.compile(r"[^\W\d_]+")
 _FIELD = re.compile(r"[^\d:=]{2,60}[:=](?:\s*+\S++){1,4}\s*")
+_RULE_WORD = re.compile(
+    r"(?<![a-z])(?:max(?:imum)?|min(?:imum)?|limit(?:s|ed)?|cap|threshold|most|least|up to|only"
+    r"|must|should|may|never|always|not|don't|use|allow(?:ed)?|permitted|forbidden|rule)(?![a-z])"
+)
 _VALUE = re.compile(r"[\w.+-]+")
 
 OVERVIEW_FIELDS = ("Working directory:", "Line count:")
@@ -34,7 +38,7 @@ OVERVIEW_FIELDS = ("Working directory:", "Line count:")
 def clock_label(line: str, *, bare: bool) -> str | None:
     """The label of a line that gives the current date or time, and says nothing more.
 
-    `Date: ...` alone may belong to an example, so it counts only where `bare` allows.
+    `Date: ...` or `The date is ...` may be that of anything, so it counts only where `bare` allows.
     """
     label = _NOW.match(line) or (_BARE.match(line) if bare else None)
     if not label:
@@ -47,8 +51,8 @@ def clock_label(line: str, *, bare: bool) -> str | None:
 
 
 def field_shape(line: str) -> str | None:
-    """A short `label: value` line with its numbers and ids masked, if it has any."""
-    if len(line) > LONGEST_LINE or not _FIELD.fullmatch(line):
+    """A short `label: value` line with its numbers and ids masked, unless it reads as a rule."""
+    if len(line) > LONGEST_LINE or not _FIELD.fullmatch(line) or _RULE_WORD.search(line.lower()):
         return None
     shape = _VALUE.sub(lambda word: "\0" if any(map(str.isdigit, word[0])) else word[0], line)
     return shape if shape != line else None

@@ -20,7 +20,7 @@ class Section:
     name: str
     start: int
     end: int  # one past its last line
-    enclosed: bool = False  # by a tag, or by a heading other than the prompt's title
+    enclosed: bool = False  # by a tag; or, for a heading, by one that is not the prompt's title
 
 
 def normal(name: str) -> str:
@@ -33,6 +33,7 @@ class Outline:
 
     def __init__(self, lines: list[str], named: Spans) -> None:
         self.fenced: set[int] = set()
+        self.ends_fenced = False
         self.sections = [Section("named", normal(name), *span) for name, span in named.items()]
         self._lines = lines
         self._tags: list[tuple[int, int]] = []
@@ -65,6 +66,7 @@ class Outline:
                 if "<" in text:
                     self._scan_tags(number, text, opened)
         if fence:
+            self.ends_fenced = True
             self.fenced.update(range(fence_start, len(self._lines)))
 
     def _scan_tags(self, number: int, text: str, opened: dict[str, list[tuple[int, bool]]]) -> None:
@@ -105,11 +107,13 @@ class Outline:
         for section in self.sections:
             while tags and tags[-1][0] < section.start:
                 tag_reach = max(tag_reach, tags.pop()[1])
-            section.enclosed = section.start <= max(tag_reach, heading_reach)
+            reach = tag_reach if section.kind == "tag" else max(tag_reach, heading_reach)
+            section.enclosed = section.start <= reach
             # A tag that opens here and closes later ties the section to what follows.
             for start, end in reversed(tags) if section.kind == "named" else ():
                 if start >= section.end:
                     break
                 section.enclosed |= end >= section.end
-            if section.kind == "heading" and section.start > 0:
+            is_title = section.start == 0 and section.end == len(self._lines)
+            if section.kind == "heading" and not is_title:
                 heading_reach = max(heading_reach, section.end - 1)

@@ -1,13 +1,16 @@
 """The three rewrites that make a prompt fit to pin: churn, skills and order."""
 
+import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import compress, count
 
 from . import churn, skills
-from .outline import Outline, Section, Spans, normal
+from .outline import HEADING, Outline, Section, Spans, normal
 
 FEW_SKILLS = 4
+_EXAMPLE = re.compile(r"(?:\w+-)?examples?(?:-|$)")
 
 # Sections that describe one conversation's surroundings, by their normal names.
 SPECIFIC = frozenset(
@@ -35,6 +38,9 @@ class Rewrites:
     specific: Sequence[str] = ()
     learned: Sequence[str] = ()  # shapes of lines that were seen to keep changing
     few_skills: int = FEW_SKILLS
+
+    def specific_names(self) -> frozenset[str]:
+        return SPECIFIC.union(map(normal, self.specific))
 
 
 VERBATIM = Rewrites(churn=False, skills="keep", order=False)
@@ -73,11 +79,10 @@ def rewrite(prompt: Prompt, rewrites: Rewrites) -> View:
         return View(prompt.parts)
     view = View()
     values: dict[str, list[str]] = {}
-    for text in prompt.parts:
-        part = _Part(text, prompt.named, rewrites)
-        if rewrites.churn:
-            for name, value in part.take_churn():
-                values.setdefault(name, []).append(value)
+    parts = [_Part(text, prompt.named, rewrites) for text in prompt.parts]
+    for name, value in _take_churn(parts) if rewrites.churn else ():
+        values.setdefault(name, []).append(value)
+    for part in parts:
         if rewrites.skills != "keep":
             view.compacted |= part.compact_skills()
         view.parts.append(part.text(part.specific_sections() if rewrites.order else []))
@@ -85,6 +90,26 @@ def rewrite(prompt: Prompt, rewrites: Rewrites) -> View:
         return View(prompt.parts)  # providers refuse an empty system prompt
     view.values = {name: "\n".join(texts) for name, texts in values.items()}
     return view
+
+
+def _take_churn(parts: list["_Part"]) -> Iterator[tuple[str, str]]:
+    for part in parts:
+        yield from part.take_volatile_sections()
+    found = [(part, *line) for part in parts for line in part.changing_lines()]
+    # Where one label has several values, only each line's place says what it means.
+    readings = Counter(name for name, _ in {(name, line) for _, _, name, line in found})
+    for part, number, name, _ in found:
+        if readings[name] == 1:
+            yield name, part.take(number, number + 1)
+
+
+def stable_length(text: str, rewrites: Rewrites) -> int:
+    """How many characters precede the first section that is specific to one conversation."""
+    lines = text.split("\n")
+    sections = Outline(lines, {}).sections if rewrites.order else []
+    names = rewrites.specific_names()
+    first = next((s for s in sections if s.name in names and not s.enclosed), None)
+    return sum(len(line) + 1 for line in lines[: first.start]) if first else len(text)
 
 
 class _Part:
@@ -95,16 +120,19 @@ class _Part:
         self._lines: list[str | None] = list(self._source)
         self._outline = Outline(self._source, named)
         self._rewrites = rewrites
+        self._overview = self._lines_of(lambda section: section.name == "session-overview")
 
-    def take_churn(self) -> Iterator[tuple[str, str]]:
-        volatile = set(map(normal, self._rewrites.volatile))
-        overview = self._lines_of(lambda section: section.name == "session-overview")
+    def take_volatile_sections(self) -> Iterator[tuple[str, str]]:
+        volatile, overview = set(map(normal, self._rewrites.volatile)), self._overview
         for section in self._outermost(
             lambda s: s.name in volatile or (s.name == "recent-commits" and s.start in overview)
         ):
-            if text := self._take(section.start, section.end).strip("\n"):
+            if text := self.take(section.start, section.end).strip("\n"):
                 yield section.name, text
 
+    def changing_lines(self) -> Iterator[tuple[int, str, str]]:
+        """The number, name and text of each line that only reports a changing value."""
+        quoted = self._outline.fenced | self._lines_of(lambda s: bool(_EXAMPLE.match(s.name)))
         surroundings = self._lines_of(lambda section: section.name in SPECIFIC)
         learned = set(self._rewrites.learned)
         labels = tuple(shape.partition("\0")[0] for shape in learned)
@@ -115,15 +143,14 @@ class _Part:
             line = self._lines[number]
             if not line or len(line) > churn.LONGEST_LINE:
                 continue
-            name = None
-            if number not in self._outline.fenced:
-                name = churn.clock_label(line, bare=number in surroundings)
-            if number in overview and line.startswith(churn.OVERVIEW_FIELDS):
-                name = line.partition(":")[0]
+            if number in self._overview and line.startswith(churn.OVERVIEW_FIELDS):
+                yield number, normal(line.partition(":")[0]), line
+            elif number in quoted:
+                continue
             elif line.startswith(labels) and churn.field_shape(line) in learned:
-                name = line.replace("=", ":").partition(":")[0]
-            if name:
-                yield normal(name), self._take(number, number + 1)
+                yield number, normal(line.replace("=", ":").partition(":")[0]), line
+            elif name := churn.clock_label(line, bare=number in surroundings):
+                yield number, normal(name), line
 
     def compact_skills(self) -> bool:
         compacted = False
@@ -143,10 +170,14 @@ class _Part:
 
     def specific_sections(self) -> list[Section]:
         """The sections to move behind the stable ones; none if they are there already."""
-        names = SPECIFIC.union(map(normal, self._rewrites.specific))
+        if self._outline.ends_fenced or "".join(self._source[-3:]).rstrip().endswith(":"):
+            return []  # what is put behind this ending would be read as its sequel
+        names = self._rewrites.specific_names()
         opening = next((n for n, line in enumerate(self._lines) if line and line.strip()), 0)
+        # Two sections of one name are told apart only by their places.
+        times = Counter(s.name for s in self._outermost(lambda s: s.name in names))
         moving = self._outermost(
-            lambda s: s.name in names and s.start > opening and self._stands_alone(s)
+            lambda s: times[s.name] == 1 and s.start > opening and self._stands_alone(s)
         )
         ends = [section.end for section in moving]
         starts = [section.start for section in moving[1:]] + [len(self._lines)]
@@ -154,23 +185,24 @@ class _Part:
         return moving if any(map(str.strip, between)) else []
 
     def _stands_alone(self, section: Section) -> bool:
-        """Whether neither tags nor the sentence before it hold a section in its place."""
+        """Whether no tag, and no sentence or heading before it, holds a section in its place."""
         if section.enclosed or section.kind != "tag":
             return not section.enclosed
         before = self._source[section.start - 1].strip()
         if before:
             return before.startswith("</")
-        return not self._source[max(section.start - 2, 0)].rstrip().endswith(":")
+        before = self._source[max(section.start - 2, 0)].rstrip()
+        return not (before.endswith(":") or (section.start > 2 and HEADING.match(before)))
 
     def text(self, moving: list[Section]) -> str:
-        moved = [self._take(section.start, section.end).strip("\n") for section in moving]
+        moved = [self.take(section.start, section.end).strip("\n") for section in moving]
         text = "\n".join(self._span(0, len(self._lines)))
         return "\n\n".join([text.rstrip("\n"), *filter(None, moved)]) if moved else text
 
     def _span(self, start: int, end: int) -> list[str]:
         return [line for line in self._lines[start:end] if line is not None]
 
-    def _take(self, start: int, end: int) -> str:
+    def take(self, start: int, end: int) -> str:
         """Takes lines out, with the blank line that would otherwise be left doubled."""
         text = "\n".join(self._span(start, end))
         if start == 0 or not self._source[start - 1]:

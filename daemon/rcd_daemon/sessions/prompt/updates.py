@@ -1,12 +1,14 @@
 """What the model has been told, how a prompt differs from that, and the words that say so."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import count
+from functools import cached_property
+from itertools import count, pairwise
 from typing import NamedTuple
 
-from .diff import diff
+from .diff import Hunk, diff
 from .outline import HEADING, TAG, normal
 from .rewrites import View
 
@@ -18,6 +20,8 @@ BACK_TO_PIN = (
 
 # A value longer than this is sent as a difference, where that halves it.
 _LONG_VALUE = 600
+_PATH = 400
+_ATTRIBUTE = 120
 _LIST_ITEM = re.compile(r"\s|[-*+•] |\d+[.)] ")
 _OWN_TAG = re.compile(r"</?(?:system-update|added|removed|current)(-\d+)?\b")
 
@@ -52,13 +56,24 @@ class _Passage(NamedTuple):
     after: str = ""
 
 
+class _Place(NamedTuple):
+    """What gives a line its meaning: its list's lead-in, its heading or its tag."""
+
+    name: str = ""
+    path: str = ""  # the name, behind those of all that encloses it
+
+    def enter(self, name: str) -> "_Place":
+        step = name[: _ATTRIBUTE // 2]  # so that a long name does not crowd out those before it
+        return _Place(name, f"{self.path} / {step}"[-_PATH:] if self.path else step)
+
+
 class Difference:
     """All that separates what the model was told from the current prompt."""
 
     def __init__(self, told: Told, view: View) -> None:
         self._told, self._view = told, view
         self.lines = told.lines if told.parts == view.parts else nonblank(view.parts)
-        self._hunks = [] if self.lines is told.lines else diff(told.lines, self.lines)
+        self._hunks = [] if self.lines is told.lines else self._widen(diff(told.lines, self.lines))
         self.patch: Patch = [
             (h.start, h.end, self.lines[h.new_start : h.new_end]) for h in self._hunks
         ]
@@ -69,6 +84,27 @@ class Difference:
             for name in told.values | view.values
             if told.values.get(name) != view.values.get(name)
         }
+
+    @cached_property
+    def _places(self) -> tuple[list[_Place], list[_Place]]:
+        return list(_places(self._told.lines)), list(_places(self.lines))
+
+    def _widen(self, hunks: list[Hunk]) -> list[Hunk]:
+        """Takes in unchanged lines whose meaning a new or lost heading or lead-in has changed."""
+        old, new = self._told.lines, self.lines
+        widened = []
+        for hunk, following in pairwise([*hunks, Hunk(len(old), 0, 0, 0)]):
+            start, end, new_start, new_end = hunk
+            if end < following.start and any(map(_opens, old[start:end] + new[new_start:new_end])):
+                was, now = self._places
+                # Whether the hunk ends in the very heading or lead-in of the line after it.
+                lost = start < end and was[end].name == old[end - 1].strip()
+                gained = new_start < new_end and now[new_end].name == new[new_end - 1].strip()
+                regrouped = lost != gained or (not lost and bool(_LIST_ITEM.match(old[end])))
+                while regrouped and end < following.start and was[end].name != now[new_end].name:
+                    end, new_end = end + 1, new_end + 1
+            widened.append(Hunk(start, end, new_start, new_end))
+        return widened
 
     @property
     def told(self) -> Told:
@@ -130,7 +166,14 @@ class Difference:
         if not self._hunks:
             return removed, added
         old, new = self._told.lines, self.lines
-        old_places, new_places = list(_places(old)), list(_places(new))
+        old_places, new_places = self._places
+        paths = Counter(place.name for place in {*old_places})
+        paths |= Counter(place.name for place in {*new_places})
+
+        def under(place: _Place) -> str:
+            """The bare name, unless several places go by it."""
+            return place.path[-_ATTRIBUTE:] if place.name and paths[place.name] > 1 else place.name
+
         source = "\n".join(self._view.parts).split("\n")
         numbers = [n for n, line in enumerate(source) if line and not line.isspace()]
         moved = set(self.removed).intersection(self.added)
@@ -143,13 +186,14 @@ class Difference:
                 if old[n] in moved or (old_places[n], old[n]) not in standing
             ]
             if gone:
-                removed.append(_Passage("\n".join(old[n] for n in gone), old_places[gone[0]]))
+                text = "\n".join(old[n] for n in gone)
+                removed.append(_Passage(text, under(old_places[gone[0]])))
             if new_start < new_end:
                 text = "\n".join(source[numbers[new_start] : numbers[new_end - 1] + 1])
                 after = ""
                 if not moved.isdisjoint(new[new_start:new_end]):
                     after = new[new_start - 1] if new_start else "(the start)"
-                added.append(_Passage(text, new_places[new_start], after))
+                added.append(_Passage(text, under(new_places[new_start]), after))
         return removed, added
 
 
@@ -165,29 +209,40 @@ def _small_change(name: str, old: str, new: str) -> tuple[list[_Passage], list[_
     )
 
 
-def _places(lines: list[str]) -> Iterator[str]:
-    """For each line, the list's lead-in, the heading or the tag that gives it its meaning."""
-    outer: list[tuple[str, str]] = []
-    tag = heading = lead_in = ""
+def _opens(line: str) -> bool:
+    return line.rstrip().endswith(":") or line.lstrip().startswith("#")
+
+
+def _places(lines: list[str]) -> Iterator[_Place]:
+    outer: list[tuple[_Place, list[tuple[int, _Place]]]] = []
+    headings: list[tuple[int, _Place]] = []
+    tag = section = lead_in = _Place()
+    indent = ""  # that a line needs to belong to the lead-in
     for line in lines:
         text = line.strip()
         element = TAG.fullmatch(text) if text[0] == "<" else None
         if element and element[1]:
             yield tag
-            tag, heading = outer.pop() if outer else ("", "")
-            lead_in = ""
+            tag, headings = outer.pop() if outer else (_Place(), [])
+            section = lead_in = headings[-1][1] if headings else tag
         elif element:
-            yield heading or tag
-            outer.append((tag, heading))
-            tag, heading, lead_in = text[1:-1], "", ""
-        elif text[0] == "#" and HEADING.match(text):
-            yield tag
-            heading, lead_in = text, ""
-        elif lead_in and _LIST_ITEM.match(line):
+            yield section
+            outer.append((tag, headings))
+            tag = section = lead_in = section.enter(text[1:-1])
+            headings = []
+        elif text[0] == "#" and (heading := HEADING.match(text)):
+            headings = [above for above in headings if above[0] < len(heading[1])]
+            parent = headings[-1][1] if headings else tag
+            yield _Place(tag.name, parent.path)
+            section = lead_in = parent.enter(text)
+            headings.append((len(heading[1]), section))
+        elif _LIST_ITEM.match(line) and lead_in is not section and line.startswith(indent):
             yield lead_in
         else:
-            yield heading or tag
-            lead_in = text if text[-1] == ":" else ""
+            yield section
+            lead_in = section.enter(text) if text[-1] == ":" else section
+            # A list's item leads in only what is nested under it, not the items that follow.
+            indent = line[: line.index(text)] + " " if _LIST_ITEM.match(text) else ""
 
 
 _NOT_IN_ATTRIBUTES = str.maketrans({'"': "'", "<": "(", ">": ")"})
@@ -195,7 +250,7 @@ _NOT_IN_ATTRIBUTES = str.maketrans({'"': "'", "<": "(", ">": ")"})
 
 def _element(tag: str, text: str, **attributes: str) -> str:
     given = "".join(
-        f' {name}="{value[:120].translate(_NOT_IN_ATTRIBUTES)}"'
+        f' {name}="{value[:_ATTRIBUTE].translate(_NOT_IN_ATTRIBUTES)}"'
         for name, value in attributes.items()
         if value
     )
