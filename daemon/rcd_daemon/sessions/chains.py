@@ -16,10 +16,12 @@ from .state import Session, Update
 def withdraw_updates(session: Session, body: dict[str, Any]) -> list[list[Any]]:
     """The edits, if any, that withdraw updates which `instructions` no longer bears out."""
     given, instructions = body.get("input"), body.get("instructions")
-    thread = next((t for t in reversed(session.threads) if t.api == "openai-responses"), None)
-    if not (thread and thread.pin.layout == ["instructions"] and isinstance(instructions, str)):
+    threads = [t for t in reversed(session.threads) if t.pin.layout == ["instructions"]]
+    if not (threads and isinstance(instructions, str)):
         return []
     current = set(nonblank([instructions]))
+    # The latest thread may be a side request's, so take the one whose prompt is most like this.
+    thread = max(threads, key=lambda t: len(current.intersection(nonblank(t.pin.parts))))
     if not isinstance(given, str | list) or all(_holds(u, current) for u in thread.updates):
         return []
     # The chain keeps the withdrawal too, so only a retry of that one request needs it again.

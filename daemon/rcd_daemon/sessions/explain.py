@@ -1,5 +1,6 @@
 """Why a request misses the cache: foreseen from its bytes, then priced from its usage."""
 
+from itertools import zip_longest
 from typing import NamedTuple
 
 from . import tools
@@ -75,6 +76,11 @@ def _drift(
             return "system", f"system prompt changed: {_changed_line(match.difference)}"
         if match.shared:
             return "system", "system prompt pinned afresh: it is absent, or laid out differently"
+    pairs = zip_longest(match.thread.updates, plan.updates)
+    altered = [u.position for pair in pairs if pair[0] is not pair[1] for u in pair if u and u.text]
+    if altered and min(altered) < match.shared:
+        at = request.lead + min(altered) - 1
+        return "system", f"the endpoint takes no update at the end, so one changed at message {at}"
     own_tail = earlier.tail and match.shared == match.length - 1
     if match.course == "rewritten" and not own_tail:
         return "history", f"history rewritten at message {index}"

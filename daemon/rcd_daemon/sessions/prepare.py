@@ -7,6 +7,7 @@ from itertools import groupby
 from . import explain, tools
 from .hashing import digest
 from .history import History
+from .prompt.pin import Pin
 from .prompt.rewrites import Rewrites
 from .providers.cache_fields import CacheFields
 from .providers.endpoints import Endpoint
@@ -16,6 +17,7 @@ from .state import Session, Thread, Turn
 from .threads import Plan, Request, follow
 
 MOST_THREADS = 32
+_ROUTED_CHARACTERS = 1024  # about as much as providers route a request by
 _THREADS_AT_HAND = 4  # that keep their latest prompt in memory
 
 # Fields outside the prompt whose change also costs the cache.
@@ -75,11 +77,8 @@ class Preparation:
         self._fields = fields = CacheFields(body, endpoint, options.retention == "long")
         fields.mend(self.history.marked)
         fields.sent += _insert_updates(body, plan)
-        # Another agent's prompt shares no prefix with this one, so it does not share the key.
-        self._key = (
-            before.cache_key if before else f"rcd-{digest([session.name, plan.pin.parts]).hex()}"
-        )
-        fields.add(self._key)
+        self._key = before.cache_key if before else _cache_key(session, plan.pin)
+        fields.add(self._key, plan.pin)
         if options.stream_usage and body.api == "openai-chat" and body.body.get("stream"):
             fields.offer("stream_options", {"include_usage": True})
         self._tail.restore()
@@ -158,6 +157,12 @@ class Preparation:
         if len(session.threads) > MOST_THREADS:
             spare = (t for t in session.threads if t.turn in session.left_behind)
             session.threads.remove(next(spare, session.threads[0]))
+
+
+def _cache_key(session: Session, pin: Pin) -> str:
+    """The key picks the provider's cache, so conversations that share an opening must share it."""
+    opening = "".join(pin.parts).removesuffix(pin.specific)[:_ROUTED_CHARACTERS]
+    return f"rcd-{digest(opening or [session.name]).hex()}"
 
 
 def _insert_updates(body: Body, plan: Plan) -> list[str]:

@@ -3,6 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -171,7 +172,10 @@ class Sessions:
                 return False
             for endpoint, model in {(t.endpoint, t.model) for t in self._store.turns(state)}:
                 self._store.drop_refusals(endpoint, model)
+            latest = self._latest_turns(state)
             self._store.drop_turns(state, keep=0)
+            for turn in latest:
+                self._store.put_turn(state, turn)
             state.totals = Counter()
             return True
 
@@ -188,12 +192,14 @@ class Sessions:
         if is_new and parent and (source := self._store.find(parent)):
             state.threads, state.left_behind = list(source.threads), list(source.left_behind)
             state.frozen_pin, state.frozen.update = source.frozen_pin, source.frozen.update
-            # The parent's latest turns say what the provider has cached, but are not counted.
-            for thread in state.threads:
-                if turn := self._store.turn(source, thread.turn):
-                    turn.inherited = True
-                    self._store.put_turn(state, turn)
+            for turn in self._latest_turns(source):
+                self._store.put_turn(state, turn)
         return state
+
+    def _latest_turns(self, state: Session) -> list[Turn]:
+        """Each thread's last turn, to say what the provider has cached, but not to be counted."""
+        turns = (self._store.turn(state, thread.turn) for thread in state.threads)
+        return [replace(turn, inherited=True) for turn in turns if turn]
 
     def _turn(self, session: str, request: int | None) -> tuple[Session, Turn] | None:
         state = self._store.find(session)

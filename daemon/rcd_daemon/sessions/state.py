@@ -66,7 +66,7 @@ class Turn:
     idle_limit: float = 0
     failed: bool = False
     repeated: bool = False  # the same request was prepared again
-    inherited: bool = False  # from the session that this one was forked from
+    inherited: bool = False  # from before a reset, or from the session that was forked
     reported: bool = False
     total: int | None = None
     read: int | None = None

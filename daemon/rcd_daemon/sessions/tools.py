@@ -32,10 +32,9 @@ def arrange(body: Body, before: Tools) -> Tools:
     given = digest(tools)
     if given == before.given and not before.rearranged:
         return before
-    if not isinstance(tools, list) or not all(isinstance(tool, dict) for tool in tools):
-        return Tools(given, False, before.keys, {"tools": [given, given]})
-    by_name = {_name(tool): unmarked(tool) for tool in tools}
-    if len(by_name) < len(tools):
+    listed = isinstance(tools, list) and all(isinstance(tool, dict) for tool in tools)
+    by_name = {_name(tool): unmarked(tool) for tool in tools} if listed else {}
+    if not listed or len(by_name) < len(tools):
         return Tools(given, False, before.keys, {"tools": [given, given]})
 
     keys = dict(before.keys)

@@ -139,3 +139,20 @@ def test_looking_at_a_session_does_not_make_one(rcd):
     chat = rcd.session(name())
     assert (chat.stats()["turns"], chat.explain()["text"], chat.reset()) == (0, "no misses", False)
     assert chat.name not in [row["session"] for row in rcd.list_sessions()]
+
+
+def test_a_reset_does_not_make_the_next_request_cold(rcd):
+    agent = Agent(rcd)
+    agent.send()
+    agent.chat.reset()
+    agent.use_tool().send()
+    assert (agent.chat.stats()["turns"], agent.chat.explain()["misses"]) == (1, [])
+
+
+def test_a_miss_that_an_update_caused_is_not_put_down_to_the_provider(direct):
+    agent = Agent(direct)
+    for minute in range(4):
+        agent.prompt = f"{PROMPT}\nCurrent time: 09:0{minute}"
+        agent.use_tool(4000).send()
+        agent.chat.record_error(agent.request, 400, "Unexpected role 'user' after role 'tool'")
+    assert set(causes(agent)) == {"system"}

@@ -437,3 +437,30 @@ def test_a_chain_does_not_keep_an_update_in_force_past_its_prompt(rcd):
     assert chained(3, "b") and chained(3, "b")
     assert "Go on." in agent.text and "Earlier updates no longer apply" in agent.text
     assert not chained(3, "c")
+
+
+def test_a_side_request_does_not_hide_a_chains_update(rcd):
+    agent = Agent(rcd, "openai-responses")
+    agent.send()
+    agent.prompt += PLAN
+    agent.say().send()
+    agent.send(body_of(agent.api, "Write a title.", agent.messages[:1]))
+    agent.send({"model": "m", "previous_response_id": "a", "instructions": PROMPT, "input": "Go."})
+    assert "Earlier updates no longer apply" in agent.text
+
+
+def test_a_new_lead_in_that_turns_old_rules_round_pins_afresh(rcd):
+    agent = Agent(rcd)
+    for lead_in in ("", "You must never:\n"):
+        agent.prompt = f"{PROMPT}\nYou may:\n- read\n{lead_in}- delete"
+        agent.say().send()
+    assert agent.system == agent.prompt
+
+
+@pytest.mark.parametrize("added", ["- Test with:\n  - pytest\n", "- One more.\n"])
+def test_an_item_added_in_the_middle_of_a_list_is_only_an_addition(rcd, added):
+    agent = Agent(rcd)
+    agent.send()
+    agent.prompt = PROMPT.replace("- Rule 3:", f"{added}- Rule 3:")
+    agent.say().send()
+    assert agent.extended() and agent.in_force() == lines(agent.prompt)

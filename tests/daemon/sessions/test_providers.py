@@ -300,3 +300,36 @@ def test_a_hosts_slip_does_not_cost_everyone_their_markers_or_usage(direct):
     request = agent.chat.prepare_request(agent.body, agent.api, agent.endpoint)
     assert agent.chat.record_error(request, 400, "cache_control: Extra inputs are not permitted")
     assert agent.send() == agent.body
+
+
+@pytest.mark.parametrize("as_blocks", [False, True])
+def test_sessions_with_the_same_stable_text_share_a_breakpoint(direct, as_blocks):
+    model = Model()
+    for project in "ab":
+        agent, parts = (
+            Agent(direct, "anthropic", model=model),
+            [PROMPT * 3, f"<cwd>\n/{project}\n</cwd>"],
+        )
+        agent.prompt = [text(part, {})[0] for part in parts] if as_blocks else "\n\n".join(parts)
+        agent.send()
+        assert lines(agent.system) == lines("\n".join(parts))
+    assert agent.turn["hit_rate"] > 0.95
+    agent.say([{"type": "text", "text": f"Part {n}"} for n in range(30)]).send()
+    assert agent.extended() and len(markers(agent.sent[-1])) == 4
+
+
+def test_sessions_with_the_same_stable_text_share_a_key(direct):
+    def key(prompt):
+        agent = Agent(direct, endpoint=OPENAI)
+        agent.prompt = prompt
+        return agent.send()["prompt_cache_key"]
+
+    assert key("Hi.\n\n<cwd>\n/a\n</cwd>") == key("Hi.\n\n<cwd>\n/b\n</cwd>") != key("Sum up.")
+    assert key(None) != key(None)
+
+
+def test_no_marker_goes_on_empty_text(direct):
+    agent = Agent(direct, takes={"breakpoints": True})
+    agent.messages = [{"role": "user", "content": text("Hi", {}) + text("", {})}]
+    blocks = agent.chat.prepare_request(agent.body, agent.api).body["messages"][1]["content"]
+    assert ["cache_control" in block for block in blocks] == [True, False]

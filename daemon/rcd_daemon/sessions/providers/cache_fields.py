@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..hashing import digest
+from ..prompt.pin import Pin
 from ..shapes.base import Body, Path
 from .endpoints import Endpoint
 from .refusals import FIELDS
@@ -73,12 +74,12 @@ class CacheFields:
             yield from _markers_in([body.messages_key, index], body.messages[index], 4)
         yield from _markers_in([], body.body, 0)
 
-    def add(self, key: str) -> None:
+    def add(self, key: str, pin: Pin) -> None:
         body, endpoint = self.body, self.endpoint
         long = self.long and endpoint.long_retention
         if endpoint.breakpoints:
             if not self._host_marks and body.api != "openai-responses":
-                self._add_breakpoints({"type": "ephemeral"} | ({"ttl": "1h"} if long else {}))
+                self._add_breakpoints({"type": "ephemeral"} | ({"ttl": "1h"} if long else {}), pin)
         elif long and body.api != "anthropic":
             if not _TAKES_OPTIONS.search(body.model):
                 self.offer("prompt_cache_retention", "24h")
@@ -94,7 +95,7 @@ class CacheFields:
             self.body.edit("set", [name], value)
             self.sent.append(name)
 
-    def _add_breakpoints(self, marker: dict[str, str]) -> None:
+    def _add_breakpoints(self, marker: dict[str, str], pin: Pin) -> None:
         body = self.body
         key, messages = body.messages_key, body.messages
         places: list[Path] = []
@@ -102,6 +103,8 @@ class CacheFields:
             places.append([body.prompt_key])
         elif body.lead:
             places.append([key, body.lead - 1, "content"])
+        if places and pin.specific:
+            self._mark_stable(places[0], pin.specific, marker)
         turns = [n for n in range(body.lead, len(messages)) if messages[n].get("role") != "system"]
         answer = next((n for n in reversed(turns) if messages[n].get("role") == "assistant"), 0)
         # A breakpoint finds the previous request's entry only if that is near enough.
@@ -112,6 +115,19 @@ class CacheFields:
             body.mark(place, {"cache_control": marker})
         self.history_marked, self._ttl = True, marker.get("ttl")
         self.sent += ["markers", "breakpoints"] + (["long_retention"] if self._ttl else [])
+
+    def _mark_stable(self, place: Path, specific: str, marker: dict[str, str]) -> None:
+        """Ends a block where the shared text ends: only there can another conversation hit."""
+        body, content = self.body, self.body.at(place)
+        *blocks, last = [body.block(content)] if isinstance(content, str) else content or [{}]
+        if not last.get("text", "").endswith(specific):
+            return
+        if (stable := last["text"].removesuffix(specific)).strip():
+            blocks, last = [*blocks, last | {"text": stable}], body.block(specific)
+        if blocks:
+            body.edit("set", place, blocks)
+            body.mark(place, {"cache_control": marker})
+            body.edit("insert", [*place, len(blocks)], last)
 
     def features(self) -> list[str]:
         return sorted({*self.sent, *(n for n in FIELDS if self.body.body.get(n) is not None)})

@@ -17,7 +17,6 @@ from ..hashing import digest
 
 @dataclass(slots=True)
 class Endpoint:
-    url: str
     refused: Collection[str]
     prompt_cache_key: bool = False
     breakpoints: bool = False
@@ -98,7 +97,7 @@ class Endpoints:
             if f"{url}/".startswith(prefix) and any(fnmatchcase(model, glob) for glob in models):
                 facts = facts | more
         facts = facts | takes | {name: False for name in ENDPOINT_FEATURES if name in refused}
-        return Endpoint(url, refused, **facts)
+        return Endpoint(refused, **facts)
 
 
 def _declaration(table: dict[str, Any]) -> tuple[str, list[str], dict[str, Any]]:

@@ -128,7 +128,9 @@ class Body(Draft):
             self.edit("set", content_path, [self.block(content) | markers])
             return True
         for n, block in reversed(list(enumerate(content if isinstance(content, list) else []))):
-            if isinstance(block, dict) and "thinking" not in str(block.get("type")):
+            if not isinstance(block, dict) or block.get("text") == "":
+                continue
+            if "thinking" not in str(block.get("type")):
                 if not markers_of(block):
                     for key, marker in markers.items():
                         self.edit("set", [*content_path, n, key], marker)
