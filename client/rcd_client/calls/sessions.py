@@ -184,7 +184,8 @@ def record_error(chat: Chat, request: Prepared, status: int, text: object) -> St
         return False
     text = text.decode(errors="replace") if isinstance(text, bytes) else str(text)
     steps = chat.ask("record_error", request=request.id, status=int(status), text=text)
-    return bool((yield from chat.attempt(steps, False)))
+    # If rcd has failed since, what it added may be the cause, and the body goes out as written.
+    return bool((yield from chat.attempt(steps, status in (400, 422))))
 
 
 def stats(chat: Chat, *, last: int | None = None) -> Steps[dict[str, Any]]:

@@ -216,3 +216,14 @@ def test_an_async_session_wraps_either_kind(shared_daemon, rcd, provider, is_asy
 def test_wrap_names_what_it_cannot_wrap(rcd):
     with pytest.raises(BadRequest, match="not a str"):
         rcd.session(name()).wrap("client")
+
+
+def test_if_rcd_dies_before_a_refusal_arrives_the_request_goes_out_as_written(daemon, rcd):
+    agent = Agent(rcd, takes=TAKES)
+    with Provider(refuses=["prompt_cache_key"]) as provider:
+        sdk = sdk_for(agent.api, provider)
+        hooks = sdk._client.event_hooks["response"]
+        hooks.append(lambda _: (hooks.clear(), daemon.kill()))
+        with pytest.warns(CacheWarning):
+            agent.chat.wrap(sdk).chat.completions.create(**agent.body)
+    assert ["prompt_cache_key" in body for body in provider.requests] == [True, False]
