@@ -109,7 +109,7 @@ def _snapshot(data: Any) -> object:
 
 def checked_variables(variables: Variables | None) -> Variables:
     if variables is not None and not isinstance(variables, Mapping):
-        raise BadRequest(f"variables must be a mapping, not a {type(variables).__name__}")
+        raise BadRequest(f"variables must be a mapping, and got {type(variables).__name__}")
     return variables or {}
 
 

@@ -83,4 +83,5 @@ def _run(command: list[str], socket_path: str, deadline: float) -> str | None:
         return f"{command[0]}: {error.strerror}"
     if done.returncode == 0:
         return None
-    return done.stderr.strip().rpartition("\n")[2] or f"exit status {done.returncode}"
+    last_line = done.stderr.strip().rpartition("\n")[2]
+    return last_line.removeprefix("rcd: ") or f"exit status {done.returncode}"

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 from rcd_protocol import location
 from rcd_protocol.errors import BadFile
 
+_TABLES = ("cache", "sessions", "endpoints")
+
 
 class CacheConfig(NamedTuple):
     max_megabytes: int = 128
@@ -18,11 +20,15 @@ class CacheConfig(NamedTuple):
 def load() -> dict[str, Any]:
     path = location.config_path()
     try:
-        return tomllib.loads(Path(path).read_text("utf-8-sig"))
+        config = tomllib.loads(Path(path).read_text("utf-8-sig"))
     except FileNotFoundError:
         return {}
     except (OSError, ValueError) as error:
         raise BadFile(f"{path}: {error}") from None
+    for name in config:
+        if name not in _TABLES:
+            raise BadFile(f"{path}: no table is named {name!r}; they are {', '.join(_TABLES)}")
+    return config
 
 
 def cache_config(config: dict[str, Any]) -> CacheConfig:

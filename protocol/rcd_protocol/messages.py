@@ -34,7 +34,7 @@ def extend(value: object) -> object:
     if isinstance(value, int):
         size = value.bit_length() // 8 + 1
         return msgpack.ExtType(BIG_INTEGER, value.to_bytes(size, signed=True))
-    raise TypeError(f"a {type(value).__name__} is not plain data")
+    raise TypeError(f"the type {type(value).__name__} is not plain data")
 
 
 def restore(code: int, data: bytes) -> object:

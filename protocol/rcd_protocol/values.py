@@ -62,7 +62,7 @@ def pack_exact(value: object, objects: Callable[[object], object] | None = None)
         if type(item) is int:
             return messages.extend(item)
         if objects is None:
-            raise TypeError(f"a {type(item).__name__} is not plain data")
+            raise TypeError(f"the type {type(item).__name__} is not plain data")
         return objects(item)
 
     return messages.pack(value, strict_types=True, default=extend)

@@ -75,7 +75,12 @@ def test_without_autostart_there_is_no_daemon(monkeypatch, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("config", "cause"), [("[cache", r"config\.toml.*Expected"), ("[cache]\nsize = 1", "'size'")]
+    ("config", "cause"),
+    [
+        ("[cache", r"config\.toml.*Expected"),
+        ("[cache]\nsize = 1", "'size'"),
+        ("[cach]", "no table is named 'cach'"),
+    ],
 )
 def test_a_daemon_that_cannot_start_says_why(config, cause):
     with Daemon(config) as daemon, pytest.raises(Unavailable, match=cause):

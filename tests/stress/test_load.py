@@ -73,6 +73,7 @@ def test_a_client_that_never_reads_is_not_read_either_and_loses_nothing(daemon, 
     write_tree(tmp_path, {"t": "x" * 1000})
     call = messages.request(1, "render", {"name": "t", "dirs": [str(tmp_path)]})
     with daemon.raw() as raw:
+        raw.call("status")  # it listens before it has finished starting, and growing
         raw.socket.settimeout(0.3)
         sent = 0
         with high_water(daemon) as grown, pytest.raises(TimeoutError):

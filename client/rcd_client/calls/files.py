@@ -48,7 +48,7 @@ def get_settings(
     return core.settle(_fetch(core, key, "get_settings", args, paths, copier))
 
 
-def get_presets(core: Core, files: Iterable[Path]) -> Steps[Any] | Any:
+def get_presets(core: Core, files: Iterable[Path]) -> Any:
     """The content of the first of these YAML files that exists."""
     return _of_paths(core, "get_presets", "files", files, copier)
 

@@ -53,7 +53,7 @@ def memo(
     exists: Iterable[Path] = (),
     shared: bool = False,
     copy: bool = True,
-) -> Steps[Any] | Any:
+) -> Any:
     """What `function()` returns, computed again only after a change to what it depends on.
 
     That is the given paths (see `watch`) and whatever its own rcd calls read. All else that it

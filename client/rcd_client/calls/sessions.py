@@ -171,7 +171,7 @@ def _send(chat: Chat, body: Any, args: dict[str, Any]) -> Steps[Any]:
 
 def record_usage(chat: Chat, request: Prepared, usage: object) -> Steps[dict[str, Any] | None]:
     """Takes the provider's usage as it came, or None for none. Returns the turn's figures."""
-    if request.id is None:
+    if not _is_counted(request):
         return None
     steps = chat.ask("record_usage", request=request.id, usage=_as_data(usage))
     figures: dict[str, Any] | None = yield from chat.attempt(steps, None)
@@ -180,12 +180,18 @@ def record_usage(chat: Chat, request: Prepared, usage: object) -> Steps[dict[str
 
 def record_error(chat: Chat, request: Prepared, status: int, text: object) -> Steps[bool]:
     """Whether preparing the body again gives a request that is worth retrying."""
-    if request.id is None:
+    if not _is_counted(request):
         return False
     text = text.decode(errors="replace") if isinstance(text, bytes) else str(text)
     steps = chat.ask("record_error", request=request.id, status=int(status), text=text)
     # If rcd has failed since, what it added may be the cause, and the body goes out as written.
     return bool((yield from chat.attempt(steps, status in (400, 422))))
+
+
+def _is_counted(request: Prepared) -> bool:
+    if not isinstance(request, Prepared):
+        raise BadRequest("request must be what prepare_request returned")
+    return request.id is not None
 
 
 def stats(chat: Chat, *, last: int | None = None) -> Steps[dict[str, Any]]:

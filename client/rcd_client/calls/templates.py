@@ -57,7 +57,7 @@ def parse(
     strict: bool = False,
     companion: RunCompanion | None = None,
     keep_bom: bool = False,
-) -> Steps[Any] | Any:
+) -> Any:
     """Like `render`, without conditions or code fences. One JSON fence gives its object."""
     key = ("parse", name, as_key("dirs", dirs), base, companion is not None, keep_bom)
     return _fill(core, key, variables, strict, companion)

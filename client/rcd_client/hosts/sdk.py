@@ -37,7 +37,7 @@ def wrap(sdk: Sdk, chat: Chat) -> Sdk:
     given: Any = sdk
     http = getattr(given, "_client", None)
     if not (hasattr(http, "send") and hasattr(given, "with_options")):
-        raise BadRequest(f"wrap takes an openai or anthropic client, not a {type(sdk).__name__}")
+        raise BadRequest(f"wrap takes an openai or anthropic client, and got {type(sdk).__name__}")
     http = getattr(http, "without_rcd", http)
     kind = _AsyncHttp if hasattr(http, "aclose") else _Http
     wrapped: Sdk = given.with_options(http_client=kind(http, chat))

@@ -5,6 +5,7 @@ import os
 from typing import Any
 
 from rcd_daemon.cache.disk import Disk
+from rcd_daemon.cache.observe import DIRECTORY, MISSING
 from rcd_daemon.formats import env_file
 from rcd_daemon.formats.json_file import load_json
 from rcd_protocol.errors import BadFile
@@ -25,6 +26,8 @@ _EXPECTED = {
 def get_settings(
     disk: Disk, directory: str, defaults: dict[str, Any] | None = None, env_prefix: str = ""
 ) -> dict[str, Any]:
+    if (kind := disk.locate(directory)[0]) not in (DIRECTORY, MISSING):
+        raise BadFile(f"{directory} is a {kind}; get_settings takes the directory of settings.json")
     defaults = defaults or {}
     stored = disk.use(_stored, os.path.join(directory, "settings.json"))
     env_path = os.path.join(directory, ".env")

@@ -107,3 +107,10 @@ def test_deep_nesting_is_refused(rcd, tmp_path, depth):
 def test_defaults_must_be_plain_data(rcd, tmp_path, defaults):
     with pytest.raises(BadRequest):
         rcd.get_settings(tmp_path, defaults)
+
+
+def test_the_file_in_place_of_its_directory_is_an_error(rcd, tmp_path):
+    write_tree(tmp_path, {"settings.json": '{"a": 1}'})
+    with pytest.raises(BadFile, match="takes the directory"):
+        rcd.get_settings(tmp_path / "settings.json")
+    assert rcd.get_settings(tmp_path / "absent", {"a": 0}) == {"a": 0}

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from rcd_client import BadRequest
 from tests.daemon.sessions.agent import OPENAI, PROMPT, Agent, name
 from tests.support.provider import Model
 from tests.support.provider_rules import Refusal
@@ -156,3 +157,8 @@ def test_a_miss_that_an_update_caused_is_not_put_down_to_the_provider(direct):
         agent.use_tool(4000).send()
         agent.chat.record_error(agent.request, 400, "Unexpected role 'user' after role 'tool'")
     assert set(causes(agent)) == {"system"}
+
+
+def test_usage_belongs_to_a_prepared_request(rcd):
+    with pytest.raises(BadRequest, match="what prepare_request returned"):
+        rcd.session("no request").record_usage(None, {})
