@@ -71,6 +71,16 @@ class Cache:
         if any_removed:
             self.drain()  # each removal is itself an event, which would send clients here
 
+    def hit(self, key: tuple[str, bytes]) -> Entry | None:
+        """The entry of a method and its packed arguments, if it is fresh without a stat."""
+        self.drain()
+        entry = self.store.entries.get(key)
+        if entry is None or entry.checked:
+            return None
+        entry.used = True
+        entry.stats.hits += 1
+        return entry
+
     def call(
         self,
         method: Method,
@@ -80,11 +90,7 @@ class Cache:
     ) -> Any:
         """The reply to a cached method, or an awaitable of it."""
         key = method.name, messages.pack(args)
-        self.drain()
-        entry = self.store.entries.get(key)
-        if entry and not entry.checked:
-            entry.used = True
-            entry.stats.hits += 1
+        if entry := self.hit(key):
             return reply(entry)
         checked = method.check(args)
 

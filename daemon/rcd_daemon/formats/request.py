@@ -1,5 +1,6 @@
 """Unpacking what a client sent. A few bytes must not cost much memory or time."""
 
+import re
 from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
@@ -8,10 +9,16 @@ import msgpack
 
 from rcd_protocol import limits, messages, values
 from rcd_protocol.errors import BadRequest, LimitExceeded
+from rcd_protocol.methods import METHODS
 
 _ARRAY_MARKERS = frozenset((*range(0x90, 0xA0), 0xDC, 0xDD))
 _MAP_MARKERS = frozenset((*range(0x80, 0x90), 0xDE, 0xDF))
 _LONGEST_HEAD = 32  # of a request, up to the end of its id
+_CACHED_NAMES = (re.escape(messages.pack(name)) for name in METHODS if METHODS[name].cached)
+# [0, id, name, [
+_CACHED_CALL = re.compile(
+    rb"\x94\x00([\x00-\x7f]|\xcc.|\xcd..|\xce....)(%b)\x91" % b"|".join(_CACHED_NAMES), re.DOTALL
+)
 
 
 def read_call(frame: bytearray) -> tuple[int | None, str, dict[str, Any] | None]:
@@ -27,6 +34,16 @@ def read_call(frame: bytearray) -> tuple[int | None, str, dict[str, Any] | None]
         case [messages.NOTIFICATION, str(name), params]:
             return None, name, _arguments(params)
     raise BadRequest("not a MessagePack-RPC request: expected [0, id, method, [arguments]]")
+
+
+def peek_call(frame: bytearray) -> tuple[int, tuple[str, bytes]] | None:
+    """The id and the cache's key of a call to a cached method, without unpacking its arguments.
+
+    Most libraries pack them just as the key does. Another spelling only finds no entry.
+    """
+    if head := _CACHED_CALL.match(frame):
+        return messages.unpack(head[1]), (head[2][1:].decode(), bytes(frame[head.end() :]))
+    return None
 
 
 def _arguments(params: object) -> dict[str, Any] | None:

@@ -9,9 +9,9 @@ from collections.abc import Awaitable
 from functools import partial
 from typing import Any, cast
 
-from rcd_daemon.formats.request import call_id_of, read_call
+from rcd_daemon.formats.request import call_id_of, peek_call, read_call
 from rcd_daemon.server.crowd import Crowd
-from rcd_daemon.server.dispatch import dispatch
+from rcd_daemon.server.dispatch import dispatch, plain_result
 from rcd_daemon.server.logs import log_fault
 from rcd_daemon.server.services import Services
 from rcd_daemon.watch.mounts import shares_view
@@ -141,6 +141,8 @@ class Connection(asyncio.Protocol):
 
     def _answer(self, frame: bytearray) -> None:
         is_first, self._is_first_request = self._is_first_request, False
+        if self._answer_hit(frame):
+            return
         try:
             self._crowd.admit(len(frame))
             call_id, name, args = read_call(frame)
@@ -169,6 +171,16 @@ class Connection(asyncio.Protocol):
                 self._reply(call_id, None, result)
         except Exception as error:
             self._reply(call_id, _describe(name, error), None)
+
+    def _answer_hit(self, frame: bytearray) -> bool:
+        call = peek_call(frame) if self._shares_view else None
+        if call is None or (entry := self._services.cache.hit(call[1])) is None:
+            return False
+        try:
+            self._reply(call[0], None, plain_result(entry))
+        except RcdError as error:
+            self._reply(call[0], _describe(call[1][0], error), None)
+        return True
 
     def _answer_late(
         self, call_id: int | None, name: str, size: int, future: asyncio.Future[Any]

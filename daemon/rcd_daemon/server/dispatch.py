@@ -20,11 +20,11 @@ def function_of(method: Method) -> Callable[..., Any]:
 def dispatch(services: Services, method: Method, args: dict[str, Any]) -> Any:
     """A method's result, or an awaitable of it."""
     if method.cached:
-        return services.cache.call(method, function_of(method), args, _plain_result)
+        return services.cache.call(method, function_of(method), args, plain_result)
     return function_of(method)(services, **method.check(args))
 
 
-def _plain_result(entry: Entry) -> Packed:
+def plain_result(entry: Entry) -> Packed:
     if entry.error:
         raise type(entry.error)(*entry.error.args)
     return Packed(entry.packed)

@@ -67,3 +67,20 @@ def test_plain_results(raw, tmp_path):
         {"name": "two", "method": "skills_prompt", "args": {"roots": [str(tmp_path)]}},
     ]
     assert raw.call("system_prompt", layers=layers)["text"] == "hello\n\n- s: d"
+
+
+@pytest.mark.parametrize("call_id", [0, 10, 200, 2570, 2**32 - 1, 2**40, -1])
+def test_a_repeated_call_is_a_hit_under_its_own_id_until_its_file_changes(raw, tmp_path, call_id):
+    def call():
+        raw.send("render", call_id, name="t.md", dirs=[str(tmp_path)])
+        _, answered, error, text = raw.receive()
+        assert answered == call_id
+        return error["type"] if error else text
+
+    before = raw.call("status")["areas"]["templates"]
+    assert [call(), call()] == ["NotFound"] * 2
+    for text in ("old", "new"):
+        write_tree(tmp_path, {"t.md": text})
+        assert [call(), call()] == [text] * 2
+    after = raw.call("status")["areas"]["templates"]
+    assert (after["hits"] - before["hits"], after["misses"] - before["misses"]) == (3, 3)
