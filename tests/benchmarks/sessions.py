@@ -3,8 +3,15 @@
 import asyncio
 import itertools
 import json
+import subprocess
+import sys
+from functools import partial
+
+import httpx2
+from openai import OpenAI
 
 from rcd_client import AsyncClient
+from tests.benchmarks.bench import RCD_COMMAND
 from tests.benchmarks.harness import Row, async_timer, race, timer
 from tests.daemon.sessions.agent import (
     ANTHROPIC,
@@ -100,17 +107,84 @@ def rows():
             ours = timer(lambda: raw.call("prepare_request", body=talk.body, **args), talk.advance)
             yield against_dumps("openai-chat", "raw RPC", talk, ours)
 
-        chat, prompt, calls = rcd.session(name()), PROMPT * 15, itertools.count()
-        request = chat.prepare_request(talk.body, talk.api)
-        usage = {"prompt_tokens": 1000, "prompt_tokens_details": {"cached_tokens": 900}}
-        others = {
-            "freeze_system, 40 KB, unchanged": lambda: rcd.freeze_system("a", prompt),
-            "freeze_system, 40 KB, changed": lambda: rcd.freeze_system(
-                "b", f"{prompt}\n{next(calls)}"
-            ),
+        yield from _other_calls(daemon, runner)
+        yield from _wrapped(rcd)
+
+
+def _other_calls(daemon, runner):
+    """They have no peer, so each stands beside a round trip that does nothing."""
+    rcd, later, session = daemon.client(), daemon.client(AsyncClient), name()
+    talk, numbers = Conversation("openai-chat", 20_000, 3400), itertools.count()
+    usage = {"prompt_tokens": 1000, "prompt_tokens_details": {"cached_tokens": 900}}
+    for _ in range(10):
+        talk.advance()
+        request = rcd.session(session).prepare_request(talk.body, talk.api)
+
+    def calls(client):
+        chat = client.session(session)
+        return {
             "record_usage": lambda: chat.record_usage(request, usage),
-            "stats": chat.stats,
+            "record_error": lambda: chat.record_error(request, 400, "unrelated"),
+            "stats, 10 turns": chat.stats,
+            "explain, 10 turns": chat.explain,
         }
-        for what, call in others.items():
-            ours, theirs = race(timer(call), timer(rcd.status))
-            yield Row(what, "Client", ours, "a status call", theirs)
+
+    with daemon.raw() as raw:
+        on_wire = partial(raw.call, session=session)
+        raw_calls = (
+            partial(on_wire, "record_usage", request=request.id, usage=usage),
+            partial(on_wire, "record_error", request=request.id, status=400, text="unrelated"),
+            partial(on_wire, "session_stats"),
+            partial(on_wire, "explain_session"),
+        )
+        cases = {
+            what: (call, calls(later)[what], raw_call)
+            for (what, call), raw_call in zip(calls(rcd).items(), raw_calls, strict=True)
+        }
+        freezers = (
+            rcd.freeze_system,
+            later.freeze_system,
+            lambda session, prompt: raw.call("freeze_system", session=session, prompt=prompt),
+        )
+        for size, changes in itertools.product((4000, 40_000, 400_000), (False, True)):
+            prompt = "".join(f"- Habit {n}: explain what you changed.\n" for n in range(size // 39))
+
+            def freeze(how, session, prompt=prompt, changes=changes):
+                return how(session, f"{prompt}- Rule {next(numbers)}" if changes else prompt)
+
+            what = f"freeze_system, {size // 1000} KB, {'changed' if changes else 'unchanged'}"
+            cases[what] = [partial(freeze, how, name()) for how in freezers]
+        empty = timer(partial(raw.call, "count_tokens", text=""))
+        for what, (sync, awaited, wire) in cases.items():
+            *times, theirs = race(timer(sync), async_timer(runner, awaited), timer(wire), empty)
+            for via, ours in zip(("Client", "AsyncClient", "raw RPC"), times, strict=True):
+                yield Row(what, via, ours, "an empty round trip", theirs)
+    runner.run(later.close())
+
+    def program(*command):
+        return timer(partial(subprocess.run, command, env=daemon.env, capture_output=True))
+
+    for command in ("sessions", "sessions show", "explain", "guard"):
+        args = [*command.split(), *[session] * (command != "sessions"), "--json"]
+        ours, theirs = race(program(RCD_COMMAND, *args), program(sys.executable, "-c", "pass"))
+        yield Row(f"rcd {command} --json", "CLI", ours, "python -c pass", theirs)
+
+
+def _wrapped(rcd):
+    """A whole call of the SDK, to a transport that answers at once."""
+    reply = {"choices": [], "usage": {"prompt_tokens": 1000}}
+    transport = httpx2.MockTransport(lambda request: httpx2.Response(200, json=reply))
+    bare = OpenAI(
+        api_key="none",
+        base_url="http://127.0.0.1/v1",
+        http_client=httpx2.Client(transport=transport),
+    )
+    for size in (20_000, 400_000, 4_000_000):
+        talk = Conversation("openai-chat", size, 3400)
+
+        def create(sdk, talk=talk):
+            return timer(lambda: sdk.chat.completions.create(**talk.body), talk.advance)
+
+        ours, theirs = race(create(rcd.session(name()).wrap(bare)), create(bare), rounds=5)
+        what = f"A model call of {len(json.dumps(talk.body)) // 1000:,} KB, with no model"
+        yield Row(what, "wrap", ours, "the bare openai SDK", theirs)
