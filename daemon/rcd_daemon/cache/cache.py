@@ -6,6 +6,7 @@ import os
 import select
 from collections.abc import Callable, Hashable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any, TypeVar
 
 from rcd_daemon.cache import graph
@@ -27,7 +28,7 @@ T = TypeVar("T")
 _NIL = messages.pack(None)
 # Calls stuck on a dead file server leave the local ones their threads, and other servers' a share.
 _LOCAL_THREADS, _REMOTE_THREADS = 4, 64
-_ATTEMPTS = 4
+_RETRIES = 3
 
 
 class Cache:
@@ -95,14 +96,19 @@ class Cache:
         checked = method.check(args)
 
         def fetch(run: Run) -> Entry:
-            # A file that goes between being found and being read is no reason to fail the call.
-            for _ in range(_ATTEMPTS):
-                entry = self.store.fetch(key, lambda disk: function(disk, **checked), (), run)
-                if entry.alive or not isinstance(entry.error, errors.NotFound | errors.BadFile):
-                    break
-            return entry
+            return self.store.fetch(key, lambda disk: function(disk, **checked), (), run)
 
-        return self.work(method.area, key, fetch, reply)
+        def settle(attempts_left: int, last: Entry | None, entry: Entry) -> Any:
+            # A file that goes between being listed or found and being read must not fail the call.
+            may_have_gone = isinstance(entry.error, errors.NotFound | errors.BadFile)
+            if may_have_gone and attempts_left and entry is not last:
+                self.drain()
+                if entry.checked or not entry.alive:
+                    again = partial(settle, attempts_left - 1, entry)
+                    return self.work(method.area, key, fetch, again)
+            return reply(entry)
+
+        return self.work(method.area, key, fetch, partial(settle, _RETRIES, None))
 
     def work(
         self, area: str, key: Hashable, job: Callable[[Run], T], reply: Callable[[T], Any]
@@ -175,7 +181,7 @@ class Cache:
 
     async def _finish(self, future: asyncio.Future[T], reply: Callable[[T], Any]) -> Any:
         try:
-            return reply(await asyncio.shield(future))
+            return await _settled(reply(await asyncio.shield(future)))
         finally:
             self.sweep()
 
@@ -185,5 +191,8 @@ class Cache:
         # The running job began before this call, so its result counts only if it is still alive.
         if running := self._computing.get(key):
             await asyncio.wait([running])
-        outcome = self._start(area, key, job, reply)
-        return await outcome if asyncio.iscoroutine(outcome) else outcome
+        return await _settled(self._start(area, key, job, reply))
+
+
+async def _settled(outcome: Any) -> Any:
+    return await outcome if asyncio.iscoroutine(outcome) else outcome

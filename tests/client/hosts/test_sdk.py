@@ -214,7 +214,7 @@ def test_an_async_session_wraps_either_kind(shared_daemon, rcd, provider, is_asy
 
 
 def test_wrap_names_what_it_cannot_wrap(rcd):
-    with pytest.raises(BadRequest, match="not a str"):
+    with pytest.raises(BadRequest, match="and got str"):
         rcd.session(name()).wrap("client")
 
 

@@ -224,3 +224,9 @@ def test_an_event_reaches_all_whom_it_concerns(tmp_path, monkeypatch, subject, m
     watcher.subscribe("me", wd, subject)
     monkeypatch.setattr(watcher._inotify, "read", lambda timeout: [Event(wd, mask, 0, name)])
     assert watcher.read() == {"me"}
+
+
+def test_a_file_renamed_after_it_was_listed_is_found_under_its_new_name(local, tmp_path):
+    write_tree(tmp_path, {"a.md": "a", "b.md": "b"})
+    with at_the_read(tmp_path / "a.md", lambda: (tmp_path / "b.md").rename(tmp_path / "c.md")):
+        assert local.call("tools_prompt", dirs=[str(tmp_path)], pattern="*.md") == "a\n\nb"
