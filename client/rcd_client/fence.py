@@ -125,22 +125,28 @@ class Fence:
         if self._is_interrupted() or (copy.cwd and not is_working_directory(copy.cwd)):
             return False
         # Polling consumes the mount signal, so no other thread may poll until it is acted on.
-        with self._lock:
-            if not copy.trusted:
-                return False
-            try:
-                ready = _poll(self._poll_fds, 3, 0)
-                if ready or self._words[STATE] != self._seen:  # noqa: SIM102
-                    if not (self._catch_up(ready) and copy.trusted):
-                        return False
-            except BaseException:  # an interrupt, perhaps between the signal and its handling
-                self._drop_all()
-                raise
-            self._tally[copy.area] += 1
-            self._use_marks[copy.mark] = copy.used = True
-        if (recorded := dependencies.get()) is not None:
+        lock = self._lock
+        try:
+            lock.acquire()  # `with` would add a twentieth to a warm call
+            fresh = copy.trusted
+            if fresh and (
+                (ready := _poll(self._poll_fds, 3, 0)) or self._words[STATE] != self._seen
+            ):
+                fresh = self._catch_up(ready) and copy.trusted
+            if fresh:
+                self._tally[copy.area] += 1
+                self._use_marks[copy.mark] = copy.used = True
+            lock.release()
+        except BaseException:  # an interrupt, perhaps between the signal and its handling
+            if self._is_interrupted():
+                try:
+                    self._drop_all()
+                finally:
+                    lock.release()
+            raise
+        if fresh and (recorded := dependencies.get()) is not None:
             recorded.add(copy)
-        return True
+        return fresh
 
     def count_hit(self, area: str) -> None:
         """Count a hit that needed no fence, for `rcd status`."""
