@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from rcd_protocol.methods import METHODS
+from tests.benchmarks.chart import chart
 from tests.support.files import skill, write_tree
 from tests.support.provider import Provider
 
@@ -70,6 +71,11 @@ def test_the_readme_lists_every_page_and_the_pages_every_wire_method():
     readme, manual = PAGES[0].read_text(), "".join(page.read_text() for page in PAGES)
     assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
     assert [name for name in METHODS if f"`{name}`" not in manual] == []
+
+
+def test_the_chart_shows_the_published_figures():
+    lines = (ROOT / "docs/performance.md").read_text().splitlines()
+    assert chart(lines) == (ROOT / "docs/performance.svg").read_text()
 
 
 def test_the_tour(daemon):
