@@ -15,7 +15,7 @@ import pytest
 from tests.support.daemon import Daemon
 
 CHECKOUT = Path(__file__).parents[1]
-PACKAGES = ("rcd_protocol", "rcd_client", "rcd_daemon")
+PACKAGES = ("rcd_protocol", "rcd_client", "rcd_hosts", "rcd_daemon")
 UNITS = ("rcd.socket", "rcd.service")
 
 MAIN_JOB = """
@@ -43,7 +43,7 @@ def test_both_archives_hold_the_units_and_the_type_markers(dist):
         for unit in UNITS:
             original = (CHECKOUT / "systemd" / unit).read_bytes()
             assert sdist.extractfile(f"{root}/systemd/{unit}").read() == original
-            assert wheel.read(f"rcd_daemon/cli/installers/units/{unit}") == original
+            assert wheel.read(f"rcd_daemon/cli/systemd/units/{unit}") == original
         assert {f"{package}/py.typed" for package in PACKAGES} <= set(wheel.namelist())
         assert sum(name.endswith("/py.typed") for name in sdist.getnames()) == len(PACKAGES)
 
@@ -52,12 +52,14 @@ def test_the_wheel_holds_every_source_file_and_nothing_else(dist):
     with zipfile.ZipFile(dist[1]) as wheel:
         packed = {name for name in wheel.namelist() if ".dist-info/" not in name}
     source = {
-        str(path.relative_to(root))
-        for root in (CHECKOUT / "protocol", CHECKOUT / "client", CHECKOUT / "daemon")
+        str(path.relative_to(root.parent))
+        for root in (CHECKOUT / package.removeprefix("rcd_") / package for package in PACKAGES)
         for path in root.rglob("*")
-        if path.is_file() and not {"__pycache__", "node_modules"} & set(path.parts)
+        if path.is_file() and "__pycache__" not in path.parts
     }
     assert packed == source
+    tooling = {".npmrc", "biome.json", "package.json", "package-lock.json", "tsconfig.json"}
+    assert [name for name in packed if Path(name).name in tooling] == []
 
 
 def test_the_wheel_runs_the_main_job_outside_the_checkout(dist, tmp_path):

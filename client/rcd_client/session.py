@@ -28,7 +28,7 @@ class SessionBase:
 
     def wrap(self, sdk: Sdk) -> Sdk:
         """A copy of an `openai` or `anthropic` client whose requests go through this session."""
-        from rcd_client.hosts.sdk import wrap
+        from rcd_client.wrapping.sdk import wrap
 
         return wrap(sdk, Chat(self._chat.core, self.name, True, self._chat.options))
 

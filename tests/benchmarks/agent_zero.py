@@ -4,7 +4,7 @@ import tempfile
 from pathlib import Path
 
 from tests.benchmarks.harness import Row, Skip, race
-from tests.client.hosts.agent_zero.checkout import MISSING, Checkout
+from tests.hosts.agent_zero.checkout import MISSING, Checkout
 from tests.support.daemon import RCD, Daemon
 
 SYSTEM = "run(agent.get_system_prompt(agent.loop_data))"

@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 
 from tests.benchmarks.harness import Row, Skip
-from tests.client.hosts.pi import driver
+from tests.hosts.pi import driver
 from tests.support.daemon import Daemon
 
 TURNS, SKILLS = 10, 31

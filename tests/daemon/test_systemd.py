@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from rcd_client import locks
-from rcd_daemon.cli.installers.systemd import UNITS, unit_text
+from rcd_daemon.cli.systemd.installer import UNITS, unit_text
 from tests.support.daemon import RCD, Daemon, wait_until
 
 SHIPPED = Path(__file__).parents[2] / "systemd"

@@ -7,10 +7,12 @@ from functools import partial
 from pathlib import Path
 
 from rcd_daemon.cli import doctor_checks as checks
-from rcd_daemon.cli import doctor_installs as installs
-from rcd_daemon.cli.doctor_checks import FAULT, OK, Finding
-from rcd_daemon.cli.installers import pi
 from rcd_daemon.cli.output import add_json_flag, print_json, safe
+from rcd_daemon.cli.systemd import doctor as units
+from rcd_hosts.agent_zero import doctor as agent_zero
+from rcd_hosts.installing import FAULT, OK, Finding
+from rcd_hosts.pi import doctor as pi
+from rcd_hosts.pi import installer as pi_installer
 from rcd_protocol.errors import RcdError
 
 
@@ -18,7 +20,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("paths", nargs="*", default=[os.curdir], metavar="PATH", help="to be cached (default: .)")
     add("--agent-zero", type=Path, metavar="ROOT", help="check the plugin in this Agent Zero")
-    pi.configure(parser)
+    pi_installer.configure(parser)
     add_json_flag(parser)
     parser.epilog = "Changes nothing and starts no daemon. Exits 1 on a fault, but not on a note."
 
@@ -29,14 +31,14 @@ def run(args: argparse.Namespace) -> int:
         "daemon": checks.daemon,
         "config": checks.settings,
         "state": checks.state,
-        "units": installs.units,
+        "units": units.check,
         "watches": checks.watches,
         "files": partial(checks.file_systems, args.paths),
         "tokens": checks.tokenizers,
-        "pi": partial(installs.pi_extension, args),
+        "pi": partial(pi.check, args),
     }
     if args.agent_zero:
-        subjects["agent-zero"] = partial(installs.agent_zero_plugin, args.agent_zero)
+        subjects["agent-zero"] = partial(agent_zero.check, args.agent_zero)
     found = [(name, each) for name, check in subjects.items() for each in _findings(check)]
     if args.json:
         print_json([{"check": name, **finding._asdict()} for name, finding in found])

@@ -5,7 +5,7 @@ import stat
 from collections.abc import Iterator
 from pathlib import Path
 from shlex import quote
-from typing import Any, NamedTuple
+from typing import Any
 
 from inotify_simple import INotify
 
@@ -15,20 +15,13 @@ from rcd_daemon.sessions.service import Sessions
 from rcd_daemon.tokens import COUNTER, vocabularies
 from rcd_daemon.tokens.encodings import BUILT_IN
 from rcd_daemon.watch.mounts import LOCAL_FILE_SYSTEMS, MountTable
+from rcd_hosts.installing import FAULT, NOTE, OK, Finding
 from rcd_protocol import PROTOCOL, __version__, location
 from rcd_protocol.errors import BadFile, StorageError, Unavailable
-
-OK, NOTE, FAULT = "ok", "note", "fault"  # with a note, rcd is right but may be slower
 
 _LONGEST_SOCKET_PATH = 107
 _INOTIFY = Path("/proc/sys/fs/inotify")
 _ENOUGH_WATCHES = 16_384
-
-
-class Finding(NamedTuple):
-    level: str
-    message: str
-    mend: str | None = None
 
 
 def socket() -> Iterator[Finding]:

@@ -1,0 +1,1 @@
+"""`wrap()`: a session under an OpenAI or Anthropic SDK client."""

@@ -1,1 +1,0 @@
-"""What `rcd install` can set up, a module a target."""

@@ -1,0 +1,1 @@
+"""The socket-activated user service: its units, installer and doctor checks."""

@@ -1,0 +1,1 @@
+"""Agent Zero. The adapter starts in `lifecycle`; see docs/agent-zero.md."""

@@ -1,0 +1,1 @@
+"""The files that the installer lays out as `usr/plugins/rcd/`."""

@@ -1,0 +1,1 @@
+"""The Pi coding agent. The adapter is the TypeScript in `extension/`; see docs/pi.md."""
