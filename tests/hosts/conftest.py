@@ -1,3 +1,5 @@
+"""Fixtures for the tests that drive Pi."""
+
 import itertools
 import os
 from contextlib import ExitStack
