@@ -13,7 +13,7 @@ from types import GeneratorType
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar, cast, overload
 
 from rcd_client.channel import READ_BYTES, outcome, time_left
-from rcd_client.core import ATTEMPTS, Core
+from rcd_client.core import ATTEMPTS, REFUSALS, Core
 from rcd_client.steps import Request, Steps
 from rcd_protocol import errors, messages
 from rcd_protocol.errors import RcdError, Unavailable
@@ -184,19 +184,25 @@ class AwaitingCore(Core):
 
     async def _request(self, request: Request, deadline: float) -> Any:
         link = self.state(_Links).current()
-        attempts_left = ATTEMPTS
+        attempts_left, was_refused = ATTEMPTS, False
         while True:
             try:
                 channel = link.channel
                 if channel is None or channel.transport.is_closing():
                     channel = await self._reconnect(link, deadline)
-                reply = await channel.exchange(request, deadline)
+                try:
+                    return outcome(await channel.exchange(request, deadline))
+                except REFUSALS:
+                    may_leave = self._met_sandbox and not was_refused
+                    if not (may_leave and await asyncio.to_thread(self._leave_sandbox, deadline)):
+                        raise
+                    was_refused = True
+            except RcdError:  # some are OSErrors too
+                raise
             except OSError as error:
                 attempts_left -= 1
                 if not (attempts_left and isinstance(error, ConnectionError)):
                     raise self._unavailable(error) from None
-            else:
-                return outcome(reply)
 
     async def _reconnect(self, link: _Link, deadline: float) -> _Channel:
         async with asyncio.timeout(time_left(deadline)), link.connecting:

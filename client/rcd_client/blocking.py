@@ -7,10 +7,10 @@ from types import CoroutineType, GeneratorType
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar, overload
 
 from rcd_client.channel import Channel, outcome
-from rcd_client.core import ATTEMPTS, Core
+from rcd_client.core import ATTEMPTS, REFUSALS, Core
 from rcd_client.steps import Request, Steps
 from rcd_protocol import messages
-from rcd_protocol.errors import BadRequest
+from rcd_protocol.errors import BadRequest, RcdError
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -68,17 +68,22 @@ class BlockingCore(Core):
 
     def _request(self, request: Request, deadline: float) -> Any:
         data = messages.request(0, request.method, request.args)
-        attempts_left = ATTEMPTS
+        attempts_left, was_refused = ATTEMPTS, False
         while True:
             try:
-                reply = self._exchange(data, deadline)
+                try:
+                    return outcome(self._exchange(data, deadline))
+                except REFUSALS:
+                    if was_refused or not (self._met_sandbox and self._leave_sandbox(deadline)):
+                        raise
+                    was_refused = True
+            except RcdError:  # some are OSErrors too
+                raise
             except OSError as error:
                 attempts_left -= 1
                 if not (attempts_left and isinstance(error, ConnectionError)):
                     raise self._unavailable(error) from None
-                self.state(_Pool).close()  # they lead to the same daemon
-            else:
-                return outcome(reply)
+            self.state(_Pool).close()  # they lead to the same daemon
 
     def _exchange(self, data: bytes, deadline: float) -> list[Any]:
         pool = self.state(_Pool)

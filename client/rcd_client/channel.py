@@ -26,14 +26,15 @@ def connect(path: str, deadline: float) -> socket.socket:
     """A socket connected to a daemon of this user's."""
     sock = socket.socket(socket.AF_UNIX)
     try:
+        sock.setblocking(False)  # a timeout of its own would double a round trip's system calls
         while True:
-            sock.settimeout(time_left(deadline))
+            time_left(deadline)
             try:
                 sock.connect(path)
                 break
             except BlockingIOError:  # the listen queue is full
                 time.sleep(0.005)
-        _, uid, _ = struct.unpack("iII", sock.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
+        _, uid = peer(sock)
         if uid != os.geteuid():
             raise Unavailable(f"{path} is served by another user (uid {uid}); set RCD_SOCKET")
     except BaseException:
@@ -42,20 +43,34 @@ def connect(path: str, deadline: float) -> socket.socket:
     return sock
 
 
+def peer(sock: socket.socket) -> tuple[int, int]:
+    """The other end's pid, which is 0 outside this process namespace, and its uid."""
+    pid, uid, _ = struct.unpack("iII", sock.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
+    return pid, uid
+
+
 def outcome(reply: list[Any]) -> Any:
     if reply[2] is not None:
         raise errors.from_wire(reply[2])
     return reply[3]
 
 
+def _is_ready(sock: socket.socket, event: int, seconds: float) -> bool:
+    """Keeps nothing of `select`, which gevent or eventlet may patch between two waits."""
+    try:
+        poller = select.poll()
+    except AttributeError:  # eventlet removes it, and its select takes descriptors past 1023
+        reading, writing = ([sock], []) if event == select.POLLIN else ([], [sock])
+        return any(select.select(reading, writing, [], seconds))
+    poller.register(sock, event)
+    return bool(poller.poll(seconds * 1000))
+
+
 class Channel:
     """Carries one call at a time. Close it if a call is cut short: the reply may still come."""
 
     def __init__(self, sock: socket.socket) -> None:
-        # A socket's own timeout would double the system calls of a round trip.
-        sock.setblocking(False)
         self.socket = sock
-        self._poller = select.poll()
         self._decoder = messages.Decoder()
 
     def exchange(self, request: bytes, deadline: float) -> list[Any]:
@@ -86,8 +101,7 @@ class Channel:
         self.socket.close()
 
     def wait(self, event: int, deadline: float) -> None:
-        self._poller.register(self.socket, event)
-        while not self._poller.poll(min(time_left(deadline), _LONGEST_POLL_SECONDS) * 1000):
+        while not _is_ready(self.socket, event, min(time_left(deadline), _LONGEST_POLL_SECONDS)):
             pass
 
     def _send(self, request: bytes, deadline: float) -> None:

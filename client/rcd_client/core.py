@@ -3,22 +3,29 @@
 import os
 import select
 import socket
+import sys
+import time
 import weakref
 from _thread import allocate_lock
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any, TypeVar
 
 import rcd_protocol
-from rcd_client.channel import Channel, connect, time_left
+from rcd_client import succession
+from rcd_client.channel import Channel, connect, peer, time_left
 from rcd_client.fence import Fence
 from rcd_client.steps import Steps
 from rcd_protocol import limits, location
-from rcd_protocol.errors import Unavailable
+from rcd_protocol.errors import ForeignView, StorageError, Unavailable
+from rcd_protocol.view import View
 
 # A request whose connection breaks is sent again, to a new daemon if need be.
 ATTEMPTS = 4
 _LAUNCHES = 3  # for one connection
+# How a call fails when the daemon is in a sandbox that hides the caller's files or the state.
+REFUSALS = (ForeignView, StorageError)
 
 State = TypeVar("State")
 T = TypeVar("T")
@@ -47,6 +54,7 @@ class Core:
         self._autostart = os.environ.get("RCD_AUTOSTART") != "0" if autostart is None else autostart
         self._command = command
         self._attaching = allocate_lock()
+        self._met_sandbox = False  # a daemon in one, which may yet have to be replaced
         self._states: dict[type, Any] = {}
         _cores.add(self)
 
@@ -71,44 +79,100 @@ class Core:
         self.fence.after_fork()
 
     def _open(self, deadline: float) -> socket.socket:
-        """A connection for requests, to a daemon that the fence is attached to."""
-        if not self._attaching.acquire(timeout=time_left(deadline)):
-            raise TimeoutError
-        try:
+        """A connection for requests, to a daemon that has been greeted."""
+        location.require_linux()
+        with self._turn_to_attach(deadline):
             if not self.fence.is_attached():
                 self._attach(deadline)
-        finally:
-            self._attaching.release()
         return self._connect(deadline)
 
-    def _attach(self, deadline: float, may_replace: bool = True) -> None:
-        channel = Channel(self._connect(deadline))
+    def _leave_sandbox(self, deadline: float) -> bool:
+        """After a refusal. True if a daemon that sees this process's files now serves."""
+        with self._turn_to_attach(deadline):
+            if not self.fence.is_attached():
+                self._attach(deadline, was_refused=True)
+            return self.fence.is_attached()
+
+    @contextmanager
+    def _turn_to_attach(self, deadline: float) -> Iterator[None]:
+        # Blocking on a lock from before gevent's or eventlet's patching would stop its holder too.
+        lock = self._attaching
+        while not lock.acquire(blocking=False):
+            time.sleep(min(0.001, time_left(deadline)))
         try:
-            hello, descriptors = channel.greet(deadline)
-        except BaseException:
-            channel.close()
-            raise
-        replace = may_replace and self._autostart and self._is_outdated(hello, deadline)
-        if not replace and hello["protocol"] == rcd_protocol.PROTOCOL:
-            self.fence.attach(channel, hello, descriptors)
-            return
-        try:
-            if not replace:
-                raise Unavailable(
-                    f"the daemon at {self.socket_path} is rcd {hello['version']}, which cannot "
-                    f"serve this client ({rcd_protocol.__version__}); upgrade the older one, "
-                    "then run `rcd stop`"
-                )
-            with suppress(ConnectionError):  # another client stopped it first
+            yield
+        finally:
+            lock.release()
+
+    def _attach(self, deadline: float, was_refused: bool = False) -> None:
+        may_replace = self._autostart
+        while True:
+            channel = Channel(self._connect(deadline))
+            descriptors: list[int] = []
+            is_kept = False
+            try:
+                hello, descriptors = channel.greet(deadline)
+                if may_replace and self._would_improve(channel, hello, was_refused, deadline):
+                    may_replace = not self._replace(channel, hello, deadline)
+                    continue
+                self._check_greeting(hello)
+                self._met_sandbox |= may_replace and hello.get("view") in (View.USED, View.IDLE)
+                is_kept = True
+                return self.fence.attach(channel, hello, descriptors)
+            finally:
+                if not is_kept:
+                    channel.close()
+                    for descriptor in descriptors:
+                        os.close(descriptor)
+
+    def _check_greeting(self, hello: dict[str, Any]) -> None:
+        if hello["protocol"] != rcd_protocol.PROTOCOL:
+            raise Unavailable(
+                f"the daemon at {self.socket_path} is rcd {hello['version']}, which cannot "
+                f"serve this client ({rcd_protocol.__version__}); upgrade the older one, "
+                "then run `rcd stop`"
+            )
+        if hello.get("full"):
+            raise Unavailable(hello["full"])
+
+    def _would_improve(
+        self, channel: Channel, hello: dict[str, Any], was_refused: bool, deadline: float
+    ) -> bool:
+        """Whether a restart would bring a better daemon. If not, clients would stop it for ever."""
+        if hello.get("view") == View.FIXED:  # a container leaves its host's daemon alone
+            return False
+        if hello.get("supervised"):
+            return bool(hello.get("reinstalled"))
+        running, own = _release(hello["version"]), _release(rcd_protocol.__version__)
+        is_impaired = running <= own and succession.is_better_placed(
+            hello, sees_daemon=peer(channel.socket)[0] != 0, was_refused=was_refused
+        )
+        if not (hello.get("reinstalled") or is_impaired or running < own):
+            return False
+        from rcd_client.launch import version_to_launch
+
+        offered = _release(version_to_launch(self.socket_path, self._command, deadline))
+        if hello.get("reinstalled"):
+            return bool(offered)
+        return offered >= running if is_impaired else offered > running
+
+    def _replace(self, channel: Channel, hello: dict[str, Any], deadline: float) -> bool:
+        """False if another client was first."""
+        from rcd_client.launch import settings_of, sole_starter, start
+
+        settings = settings_of(peer(channel.socket)[0]) if hello.get("view") == View.SAME else {}
+        # Or a client of the old daemon's, being at work, would be first to start the new one.
+        with sole_starter(self.socket_path, time_left(deadline)) as is_sole:
+            if not is_sole:
+                raise TimeoutError
+            with suppress(ConnectionError):
                 channel.call("stop", deadline)
                 channel.wait(select.POLLIN, deadline)  # it hangs up when it no longer listens
-        finally:
-            channel.close()
-            for descriptor in descriptors:
-                os.close(descriptor)
-        self._attach(deadline, may_replace=False)
+                self._connect(deadline, partial(start, settings=settings)).close()
+                return True
+        return False
 
-    def _connect(self, deadline: float) -> socket.socket:
+    def _connect(self, deadline: float, start: Callable[..., bool] | None = None) -> socket.socket:
         launches = 0
         while True:
             try:
@@ -123,18 +187,10 @@ class Core:
                 raise Unavailable(f"the daemon ends as soon as it has started; see {log}")
             from rcd_client.launch import launch  # slow to import, and seldom needed
 
-            launches += launch(self.socket_path, self._command, deadline)
-
-    def _is_outdated(self, hello: dict[str, Any], deadline: float) -> bool:
-        """Whether a restart would bring newer code. If not, clients would stop it for ever."""
-        if hello.get("reinstalled"):
-            return True
-        running = _release(hello["version"])
-        if running >= _release(rcd_protocol.__version__) or hello.get("supervised"):
-            return False
-        from rcd_client.launch import version_to_launch
-
-        return running < _release(version_to_launch(self._command, deadline))
+            if (start or launch)(self.socket_path, self._command, deadline):
+                launches += 1
+            else:
+                time.sleep(min(0.01, time_left(deadline)))
 
     def _unavailable(self, error: OSError) -> Unavailable:
         if isinstance(error, TimeoutError):
@@ -153,4 +209,5 @@ def _reset_all() -> None:
         core._after_fork()
 
 
-os.register_at_fork(after_in_child=_reset_all)
+if sys.platform == "linux":
+    os.register_at_fork(after_in_child=_reset_all)

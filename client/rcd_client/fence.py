@@ -10,6 +10,7 @@ import os
 import select
 import socket
 import struct
+import sys
 from _thread import RLock
 from collections.abc import Callable
 from contextvars import ContextVar
@@ -18,11 +19,14 @@ from typing import Any
 from rcd_client.channel import Channel
 from rcd_protocol.page import BUSY, STATE, TALLY_COLUMNS, USE_MARKS, Page
 from rcd_protocol.retention import Retention
+from rcd_protocol.view import View
 
-# PyDLL keeps the GIL. Giving it up would cost a whole switch interval beside a busy thread.
-_poll = ctypes.PyDLL(None).poll
+if sys.platform == "linux":
+    # PyDLL keeps the GIL. Giving it up would cost a whole switch interval beside a busy thread.
+    _poll = ctypes.PyDLL(None).poll
 _POLL_FDS = struct.Struct("ihh" * 3)
 _REVENTS = slice(2, None, 3)
+_HIDDEN = (FileNotFoundError, PermissionError)
 
 Key = tuple[object, ...]  # a call and its arguments
 Ticket = tuple[int, int]  # the daemon's instance, and its entry's id; id 0 is never valid
@@ -70,7 +74,7 @@ class Fence:
         self.latest: dict[object, Copy] = {}
         self.instance = 0  # of the daemon; 0 while detached
         self.epoch = 0  # moves when all copies are dropped, which voids replies on their way too
-        self._make_lock()
+        self._lock: Any = RLock()  # keep no method of it: eventlet's patching swaps it
         self._max_bytes = max_bytes
         self._retention = Retention(max_bytes, Copy.take_use_mark)
         self._by_entry: dict[int, set[Copy]] = {}
@@ -81,7 +85,11 @@ class Fence:
         self._unmap()
 
     def attach(self, channel: Channel, hello: dict[str, Any], descriptors: list[int]) -> None:
-        """Take over a greeted connection and its descriptors: the page, then inotify's."""
+        """Take over a greeted connection and its descriptors: the page, then inotify's.
+
+        A container is given none, and a sandbox may hide /proc. The fence then stays detached, and
+        every call goes to the daemon.
+        """
         with self._lock:
             self._channel, self._descriptors = channel, descriptors
             try:
@@ -90,6 +98,8 @@ class Fence:
                 mounts = os.open("/proc/self/mountinfo", os.O_RDONLY)
             except (IndexError, OSError) as error:
                 self._detach()
+                if hello.get("view", View.SAME) != View.SAME or isinstance(error, _HIDDEN):
+                    return
                 raise OSError(f"cannot set up the fence: {error}") from None
             descriptors.append(mounts)
             self._poll_fds = ctypes.create_string_buffer(
@@ -113,7 +123,7 @@ class Fence:
             self._channel.socket.shutdown(socket.SHUT_RDWR)  # the next poll does the rest
 
     def after_fork(self) -> None:
-        self._make_lock()
+        self._lock = RLock()
         self.detach()
 
     def is_attached(self) -> bool:
@@ -122,10 +132,10 @@ class Fence:
 
     def vouches_for(self, copy: Copy) -> bool:
         """Whether a copy is certainly fresh. This is the whole of a warm call."""
-        if self._is_interrupted() or (copy.cwd and not is_working_directory(copy.cwd)):
+        lock = self._lock
+        if lock._is_owned() or (copy.cwd and not is_working_directory(copy.cwd)):
             return False
         # Polling consumes the mount signal, so no other thread may poll until it is acted on.
-        lock = self._lock
         try:
             lock.acquire()  # `with` would add a twentieth to a warm call
             fresh = copy.trusted
@@ -173,10 +183,9 @@ class Fence:
 
         self._change(store)
 
-    def _make_lock(self) -> None:
-        self._lock = RLock()
-        # True in a signal handler that interrupted the lock's holder. Its calls go to the daemon.
-        self._is_interrupted: Callable[[], bool] = self._lock._is_owned  # type: ignore[attr-defined]
+    def _is_interrupted(self) -> bool:
+        """True in a signal handler that interrupted the lock's holder. It asks the daemon."""
+        return self._lock._is_owned()  # type: ignore[no-any-return]
 
     def _change(self, change: Callable[[], object]) -> None:
         if self._is_interrupted():

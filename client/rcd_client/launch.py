@@ -5,10 +5,10 @@ import os
 import shutil
 import subprocess
 import sys
-import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 
-from rcd_client import locks
+from rcd_client import locks, succession
 from rcd_client.channel import time_left
 from rcd_protocol import location
 from rcd_protocol.errors import Unavailable
@@ -16,25 +16,49 @@ from rcd_protocol.errors import Unavailable
 
 def launch(socket_path: str, command: Sequence[str] | None, deadline: float) -> bool:
     """Start a daemon, or return False if another client is at it. Either way, connect again."""
+    with sole_starter(socket_path) as is_sole:
+        return is_sole and start(socket_path, command, deadline, {})
+
+
+@contextmanager
+def sole_starter(socket_path: str, patience: float = 0) -> Iterator[bool]:
+    """Keeps other clients from starting a daemon. Gives False if one of them is at it."""
     locks.make_socket_directory(socket_path)
-    starter = locks.acquire(socket_path + ".start")
+    lock = locks.acquire(location.start_lock_path(socket_path), patience)
     try:
-        if starter is None or locks.daemon_runs(socket_path):
-            time.sleep(min(0.01, time_left(deadline)))
-            return False
-        if not _start_unit(socket_path, deadline):
-            serve = [*(command or _own_command()), "serve", "--detach"]
-            failure = _run(serve, socket_path, deadline)
-            if failure and not locks.daemon_runs(socket_path):
-                raise Unavailable(f"the daemon did not start: {failure}")
-        return True
+        yield lock is not None
     finally:
-        if starter is not None:
-            locks.release(starter)
+        if lock is not None:
+            locks.release(lock)
 
 
-def version_to_launch(command: Sequence[str] | None, deadline: float) -> str:
+def start(
+    socket_path: str, command: Sequence[str] | None, deadline: float, settings: dict[str, str]
+) -> bool:
+    """For the sole starter. False if a daemon is still starting or stopping."""
+    if locks.daemon_runs(socket_path):
+        return False
+    if not _start_unit(socket_path, deadline):
+        own = {"RCD_SOCKET": socket_path, location.STARTER_VARIABLE: succession.own_record()}
+        serve = [*(command or _own_command()), "serve", "--detach"]
+        failure = _run(serve, settings | own, deadline)
+        if failure and not locks.daemon_runs(socket_path):
+            raise Unavailable(f"the daemon did not start: {failure}")
+    return True
+
+
+def settings_of(pid: int) -> dict[str, str]:
+    """A daemon's own variables. Its successor needs them to find the same sessions."""
+    with suppress(OSError), open(f"/proc/{pid}/environ", "rb") as environment:
+        entries = os.fsdecode(environment.read()).split("\0")
+        return dict(entry.split("=", 1) for entry in entries if entry.startswith("RCD_"))
+    return {}
+
+
+def version_to_launch(socket_path: str, command: Sequence[str] | None, deadline: float) -> str:
     """The version of the daemon that `launch` would start; empty if it can start none."""
+    if not os.access(location.lock_path(socket_path), os.W_OK, effective_ids=True):
+        return ""  # the socket alone is mounted here, or its folder is read-only
     try:
         done = subprocess.run(
             [*(command or _own_command()), "--version"],
@@ -52,19 +76,19 @@ def _start_unit(socket_path: str, deadline: float) -> bool:
     return (
         socket_path == location.default_socket_path()
         and os.path.exists(os.path.join(location.unit_directory(), "rcd.socket"))
-        and not _run(["systemctl", "--user", "restart", "rcd.socket"], socket_path, deadline)
+        and not _run(["systemctl", "--user", "restart", "rcd.socket"], {}, deadline)
     )
 
 
 def _own_command() -> list[str]:
-    if importlib.util.find_spec("rcd_daemon"):
+    if importlib.util.find_spec("rcd_daemon") and os.path.exists(sys.executable):
         return [sys.executable, "-P", "-m", "rcd_daemon"]
     if program := shutil.which("rcd"):
         return [program]
     raise Unavailable("no daemon runs, and the rcd command is not on PATH")
 
 
-def _run(command: list[str], socket_path: str, deadline: float) -> str | None:
+def _run(command: list[str], variables: dict[str, str], deadline: float) -> str | None:
     """Why the command failed, or None."""
     try:
         done = subprocess.run(
@@ -72,7 +96,7 @@ def _run(command: list[str], socket_path: str, deadline: float) -> str | None:
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.PIPE,
-            env=os.environ | {"RCD_SOCKET": socket_path},
+            env=os.environ | variables,
             errors="replace",
             timeout=time_left(deadline),
             start_new_session=True,

@@ -11,6 +11,7 @@ from rcd_protocol.errors import Unavailable
 
 def call_if_running(method: str, seconds: float = 5) -> Any:
     """The result of a method without arguments, or None if no daemon runs."""
+    location.require_linux()
     path = location.socket_path()
     deadline = time.monotonic() + seconds
     while locks.daemon_runs(path):

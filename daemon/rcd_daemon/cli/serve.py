@@ -17,6 +17,8 @@ from rcd_protocol.errors import Unavailable
 
 # Long enough for a daemon that is stopping, or for a client that only tests the lock.
 _LOCK_PATIENCE_SECONDS = 1
+_FEWEST_DESCRIPTORS = 64
+_STACK_BYTES = 8 * limits.MEBIBYTE
 
 # What a detached daemon keeps of its starter's environment, which may well hold API keys: where
 # things are, and how to download a vocabulary.
@@ -35,6 +37,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    location.require_linux()
+    _, descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if descriptors < _FEWEST_DESCRIPTORS:
+        raise Unavailable(
+            f"the daemon needs {_FEWEST_DESCRIPTORS} open files, and `ulimit -Hn` is {descriptors}"
+        )
     if args.detach and not args.afresh:
         _start_afresh()
     # Not before: the process would load all of this twice.
@@ -43,10 +51,10 @@ def run(args: argparse.Namespace) -> int:
     from rcd_daemon.server.services import Services
 
     os.umask(0o077)
-    settings = config.load()
     listener = systemd.inherited_listener()
     path = listener.getsockname() if listener else location.socket_path()
     locks.make_socket_directory(path)
+    settings = config.load()
     if locks.acquire(location.lock_path(path), _LOCK_PATIENCE_SECONDS) is None:
         raise Unavailable(f"a daemon already runs at {path}")
     services = Services(settings, path, is_supervised=listener is not None)
@@ -62,9 +70,13 @@ def _start_afresh() -> None:
     """Shed what was inherited. Only an exec takes variables out of /proc/PID/environ."""
     kept = {name: value for name, value in os.environ.items() if _KEPT_VARIABLES.fullmatch(name)}
     kept |= {v: os.path.abspath(os.environ[v]) for v in _PATH_VARIABLES if os.environ.get(v)}
-    for kind in ("AS", "CPU", "DATA", "FSIZE", "NPROC"):
+    for kind in ("AS", "CPU", "DATA", "FSIZE", "NOFILE", "NPROC"):
         limit = getattr(resource, f"RLIMIT_{kind}")
         resource.setrlimit(limit, (resource.getrlimit(limit)[1],) * 2)
+    # A thread's stack is as large as this limit, so the most is not the best.
+    _, most = resource.getrlimit(resource.RLIMIT_STACK)
+    stack = _STACK_BYTES if most == resource.RLIM_INFINITY else min(most, _STACK_BYTES)
+    resource.setrlimit(resource.RLIMIT_STACK, (stack, most))
     os.closerange(3, os.sysconf("SC_OPEN_MAX"))
     signal.pthread_sigmask(signal.SIG_SETMASK, ())
     command = [sys.executable, "-Xutf8", *sys.orig_argv[1:], "--afresh"]

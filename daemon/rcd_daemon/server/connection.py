@@ -10,20 +10,22 @@ from functools import partial
 from typing import Any, cast
 
 from rcd_daemon.formats.request import call_id_of, peek_call, read_call
+from rcd_daemon.server import origin
 from rcd_daemon.server.crowd import Crowd
 from rcd_daemon.server.dispatch import dispatch, plain_result
-from rcd_daemon.server.logs import log_fault
+from rcd_daemon.server.logs import log, log_fault
 from rcd_daemon.server.services import Services
-from rcd_daemon.watch.mounts import shares_view
 from rcd_protocol import errors, limits, messages, methods
 from rcd_protocol.errors import BadRequest, ForeignView, InternalError, RcdError, Unavailable
 from rcd_protocol.methods.declaration import Method
+from rcd_protocol.view import View, shares_view
 
 # A connection with more to ask than this allows waits for the others' turns.
 _TURN_SECONDS = 50e-6
 # A refused client may still be sending. Were it cut off, it would not get to read why.
 _LINGER_SECONDS = 5
-LINGERING = 32  # connections beyond the limit
+# Answered past the limit of connections too, so that a full daemon can be seen and replaced.
+_ALWAYS_ANSWERED = ("hello", "status", "stop")
 _ERROR_CHARACTERS = 16_384  # an error may quote an argument of any length
 
 
@@ -37,6 +39,7 @@ class Connection(asyncio.Protocol):
         self._shares_view: bool | None = None
         self._tally_row: int | None = None
         self._is_first_request = True
+        self._no_room: Unavailable | None = None
         self._is_reading = True
         self._may_write = True
         self._turn: asyncio.Handle | None = None
@@ -56,8 +59,11 @@ class Connection(asyncio.Protocol):
         if uid != os.geteuid():
             self._refuse(Unavailable("this daemon belongs to another user"), linger=False)
         elif excess > 0:
-            full = Unavailable(f"the daemon has its {self._crowd.most:,} connections")
-            self._refuse(full, linger=excess <= LINGERING)
+            self._no_room = Unavailable(f"the daemon has its {self._crowd.most:,} connections")
+            if excess > self._crowd.spare:
+                self._refuse(self._no_room, linger=False)
+            else:
+                self._loop.call_later(_LINGER_SECONDS, self._refuse, self._no_room, False)
 
     def connection_lost(self, error: Exception | None) -> None:
         self._crowd.members.discard(self)
@@ -152,6 +158,9 @@ class Connection(asyncio.Protocol):
             else:
                 self._reply(call_id, errors.to_wire(error), None)
             return
+        if self._no_room and name not in _ALWAYS_ANSWERED:
+            self._refuse(self._no_room)
+            return
         try:
             method = methods.find(name)
             if args is None:
@@ -161,7 +170,7 @@ class Connection(asyncio.Protocol):
             self._check_view(method, args)
             result = dispatch(self._services, method, args)
             if name == "hello" and is_first and call_id is not None:
-                self._send_fence(call_id, result)
+                self._greet(call_id, result)
             elif type(result) not in (messages.Packed, int) and isinstance(result, Awaitable):
                 future = asyncio.ensure_future(result)
                 self._in_flight.add(future)
@@ -170,7 +179,7 @@ class Connection(asyncio.Protocol):
             else:
                 self._reply(call_id, None, result)
         except Exception as error:
-            self._reply(call_id, _describe(name, error), None)
+            self._fail(call_id, name, error)
 
     def _answer_hit(self, frame: bytearray) -> bool:
         call = peek_call(frame) if self._shares_view else None
@@ -189,7 +198,7 @@ class Connection(asyncio.Protocol):
         self._crowd.in_flight_bytes -= size
         # Raising it would tie the future, and the call's arguments with it, into a cycle.
         if failure := future.exception():
-            self._reply(call_id, _describe(name, failure), None)
+            self._fail(call_id, name, failure)
         else:
             try:
                 self._reply(call_id, None, future.result())
@@ -197,6 +206,15 @@ class Connection(asyncio.Protocol):
                 self._reply(call_id, errors.to_wire(error), None)
         if not self._is_reading:
             self._queue_turn()
+
+    def _fail(self, call_id: int | None, name: str, error: BaseException) -> None:
+        if origin.explains(self._services, error):
+            if origin.starter():
+                log.warning("rcd's installation was removed or replaced")
+                self._services.stopping.set()  # unanswered, the call is sent again to a new daemon
+                return
+            error = Unavailable("the daemon's installation was removed or replaced; restart it")
+        self._reply(call_id, _describe(name, error), None)
 
     def _check_view(self, method: Method, args: dict[str, Any]) -> None:
         if self._shares_view:
@@ -218,6 +236,23 @@ class Connection(asyncio.Protocol):
             data = messages.response(call_id, error, result)
             self._transport.write(data)
             self._crowd.note_traffic(len(data))
+
+    def _greet(self, call_id: int, hello: dict[str, Any]) -> None:
+        view = View.SAME
+        if not shares_view(self._pid):
+            others = (member._shares_view for member in self._crowd.members)
+            view = origin.foreign_view(self._pid, others)
+        hello |= {
+            "view": view.value,
+            "starter": origin.starter(),
+            "reinstalled": origin.should_restart(self._services),
+        }
+        if self._no_room:
+            self._reply(call_id, None, hello | {"full": str(self._no_room)})
+        elif view is View.SAME:
+            self._send_fence(call_id, hello)
+        else:  # with the fence, a container could read or swallow the events of the host's files
+            self._reply(call_id, None, hello)
 
     def _send_fence(self, call_id: int, hello: dict[str, Any]) -> None:
         """Send the descriptors past the transport, which is safe while it has written nothing."""

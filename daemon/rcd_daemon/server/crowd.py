@@ -20,8 +20,10 @@ M = TypeVar("M", bound=Member)
 
 
 class Crowd(Generic[M]):
-    def __init__(self, most: int) -> None:
-        self.most = most
+    def __init__(self, descriptors: int) -> None:
+        # Some descriptors are for files, and some for connections that are only told of the limit.
+        self.spare = min(32, descriptors // 4)
+        self.most = min(limits.CONNECTIONS, descriptors - min(64, descriptors // 2) - self.spare)
         self.members: set[M] = set()
         self.in_flight_bytes = 0
         self._unchecked_bytes = 0

@@ -14,7 +14,7 @@ from typing import Any
 import uvloop
 
 from rcd_daemon.server import logs, systemd
-from rcd_daemon.server.connection import LINGERING, Connection
+from rcd_daemon.server.connection import Connection
 from rcd_daemon.server.crowd import Crowd
 from rcd_daemon.server.dispatch import function_of
 from rcd_daemon.server.services import Services
@@ -27,8 +27,6 @@ log = logging.getLogger(__name__)
 _GRACE_SECONDS = 10
 # A thread that computes must hand the interpreter back to the event loop soon.
 _SWITCH_SECONDS = 0.0002
-# Connections must leave some descriptors for reading files.
-_OWN_DESCRIPTORS = 64 + LINGERING
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
@@ -57,7 +55,7 @@ async def _serve(listener: socket.socket, services: Services, tether: Tether) ->
     loop = asyncio.get_running_loop()
     loop.set_exception_handler(logs.log_loop_fault)
     descriptors, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
-    crowd = Crowd[Connection](min(limits.CONNECTIONS, descriptors - _OWN_DESCRIPTORS))
+    crowd = Crowd[Connection](descriptors)
     connections = crowd.members
     # Python 3.13 would unlink the socket on close, even if it is systemd's.
     keep_file: dict[str, Any] = {"cleanup_socket": False} if sys.version_info >= (3, 13) else {}

@@ -1,4 +1,4 @@
-"""The mount table: which file system a path is on, and whether a process shares this view."""
+"""The mount table: which file system a path is on."""
 
 import os
 import re
@@ -12,24 +12,6 @@ LOCAL_FILE_SYSTEMS = frozenset(
 
 # Their files change without a trace in stat, and /proc/self would be the daemon.
 VIRTUAL_FILE_SYSTEMS = frozenset({"cgroup", "cgroup2", "debugfs", "proc", "sysfs", "tracefs"})
-
-
-def shares_view(pid: int) -> bool:
-    """Whether a process has this one's mount namespace and root directory.
-
-    Mount ids are unique across namespaces, and a table lists only what is under its process's root,
-    with paths relative to that. So two tables begin alike only for one view. Unlike /proc/PID/ns,
-    the table is also readable for a process that has dropped privileges.
-    """
-
-    def first_mount(process: int | str) -> list[bytes]:
-        with open(f"/proc/{process}/mountinfo", "rb") as table:
-            return table.readline().split(b" ")[:5]
-
-    try:
-        return first_mount("self") == first_mount(pid)
-    except (FileNotFoundError, ProcessLookupError, PermissionError):
-        return False
 
 
 class MountTable:
