@@ -9,7 +9,6 @@ from rcd_client.calls import sessions
 from rcd_client.calls.sessions import CacheWarning, Chat, Preparing
 from rcd_client.steps import Steps
 from rcd_protocol.errors import BadRequest
-from rcd_protocol.methods.sessions import PREPARING
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -18,9 +17,6 @@ Sdk = TypeVar("Sdk")
 
 class SessionBase:
     def __init__(self, chat: Chat, warn_below: float | None) -> None:
-        # Checked here, since `wrap` and `fallback` would turn a slip into a mere warning.
-        if unknown := chat.options.keys() - PREPARING.keys():
-            raise BadRequest(f"session: no option is named {unknown.pop()!r}")
         if warn_below is not None and not 0 <= warn_below <= 1:
             raise BadRequest("session: warn_below is a rate from 0 to 1")
         self.name = chat.name
@@ -30,7 +26,8 @@ class SessionBase:
         """A copy of an `openai` or `anthropic` client whose requests go through this session."""
         from rcd_client.wrapping.sdk import wrap
 
-        return wrap(sdk, Chat(self._chat.core, self.name, True, self._chat.options))
+        chat = self._chat
+        return wrap(sdk, Chat(chat.core, chat.name, True, chat.options, chat.keep_warm))
 
     @staticmethod
     def _warn(message: str | None) -> None:
@@ -77,14 +74,16 @@ class Session(SessionBase):
 
 def session(
     client: BlockingCore,
-    name: str,
+    name: str | None = None,
     *,
     warn_below: float | None = 0.9,
     fallback: bool = False,
+    keep_warm: float | str | None = None,
     **options: Unpack[Preparing],
 ) -> Session:
     """A handle on a session. `options` are the defaults of its `prepare_request`.
 
+    Without a name, each request's conversation is known by its history.
     With `fallback`, a failure of rcd's is one warning, and bodies are returned as they are.
     """
-    return Session(client, Chat(client, name, fallback, options), warn_below)
+    return Session(client, Chat(client, name, fallback, options, keep_warm), warn_below)

@@ -55,11 +55,12 @@ class AsyncSession(SessionBase):
 
 def session(
     client: AwaitingCore,
-    name: str,
+    name: str | None = None,
     *,
     warn_below: float | None = 0.9,
     fallback: bool = False,
+    keep_warm: float | str | None = None,
     **options: Unpack[Preparing],
 ) -> AsyncSession:
     """As `Client.session`, for `async with`."""
-    return AsyncSession(client, Chat(client, name, fallback, options), warn_below)
+    return AsyncSession(client, Chat(client, name, fallback, options, keep_warm), warn_below)

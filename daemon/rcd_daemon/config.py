@@ -1,14 +1,19 @@
-"""The daemon's settings file."""
+"""The daemon's settings file. All of it is checked at the start."""
 
 import os
 import tomllib
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from rcd_daemon.sessions.profiles import Declaration, normal_url
 from rcd_protocol import location
-from rcd_protocol.errors import BadFile
+from rcd_protocol.errors import BadFile, BadRequest
+from rcd_protocol.methods.declaration import BOOL, STR, STRS, Type
+from rcd_protocol.methods.sessions import ENDPOINT_FEATURES
 
-_TABLES = ("cache", "sessions", "endpoints")
+_WHOLE = Type("a whole number", lambda value: type(value) is int and value >= 0)
+_POSITIVE = Type("a number above zero", lambda value: type(value) in (int, float) and value > 0)
 
 
 class CacheConfig(NamedTuple):
@@ -17,30 +22,78 @@ class CacheConfig(NamedTuple):
     inotify: bool = True
 
 
-def load() -> dict[str, Any]:
+class SessionsConfig(NamedTuple):
+    keep_days: float = 30
+    max_sessions: float = 10_000
+    max_megabytes: float = 512
+    refusal_days: float = 7
+
+
+class Config(NamedTuple):
+    cache: CacheConfig = CacheConfig()
+    sessions: SessionsConfig = SessionsConfig()
+    endpoints: Sequence[Declaration] = ()
+
+
+_CACHE = {"max_megabytes": _WHOLE, "max_watches": _WHOLE, "inotify": BOOL}
+_SESSIONS = dict.fromkeys(SessionsConfig._fields, _POSITIVE)
+_ENDPOINT = {
+    "url": STR,
+    "models": STRS,
+    "ttl": _POSITIVE,
+    "minimum_tokens": _WHOLE,
+    "read": _POSITIVE,
+    "write": _POSITIVE,
+    **dict.fromkeys(ENDPOINT_FEATURES, BOOL),
+}
+
+
+def load() -> Config:
     path = location.config_path()
     try:
-        config = tomllib.loads(Path(path).read_text("utf-8-sig"))
+        config = parse(tomllib.loads(Path(path).read_text("utf-8-sig")))
     except FileNotFoundError:
-        return {}
-    except (OSError, ValueError) as error:
+        config = Config()
+    except (OSError, ValueError, BadFile) as error:
         raise BadFile(f"{path}: {error}") from None
-    for name in config:
-        if name not in _TABLES:
-            raise BadFile(f"{path}: no table is named {name!r}; they are {', '.join(_TABLES)}")
+    if os.environ.get("RCD_INOTIFY") == "0":
+        return config._replace(cache=config.cache._replace(inotify=False))
     return config
 
 
-def cache_config(config: dict[str, Any]) -> CacheConfig:
-    path, table = location.config_path(), config.get("cache", {})
+def parse(tables: Mapping[str, Any]) -> Config:
+    for name in tables:
+        if name not in Config._fields:
+            raise BadFile(f"no table is named {name!r}; they are {', '.join(Config._fields)}")
+    return Config(
+        CacheConfig(**_checked("[cache]", tables.get("cache", {}), _CACHE)),
+        SessionsConfig(**_checked("[sessions]", tables.get("sessions", {}), _SESSIONS)),
+        [_declaration(table) for table in _each("endpoints", tables, _ENDPOINT)],
+    )
+
+
+def _checked(name: str, table: object, types: Mapping[str, Type]) -> dict[str, Any]:
     if not isinstance(table, dict):
-        raise BadFile(f"{path}: cache must be a table")
-    defaults = CacheConfig._field_defaults
+        raise BadFile(f"{name} must be a table")
     for key, value in table.items():
-        if key not in defaults:
-            raise BadFile(f"{path}: [cache] has no {key!r}; it takes {', '.join(defaults)}")
-        if type(value) is not type(defaults[key]) or value < 0:
-            expected = "true or false" if key == "inotify" else "a whole number"
-            raise BadFile(f"{path}: [cache] {key} must be {expected}")
-    settings = CacheConfig(**table)
-    return settings._replace(inotify=False) if os.environ.get("RCD_INOTIFY") == "0" else settings
+        if key not in types:
+            raise BadFile(f"{name} has no {key!r}; it takes {', '.join(types)}")
+        if not types[key].accepts(value):
+            raise BadFile(f"{name} {key} must be {types[key].description}")
+    return dict(table)
+
+
+def _each(name: str, tables: Mapping[str, Any], types: Mapping[str, Type]) -> list[dict[str, Any]]:
+    listed = tables.get(name, [])
+    if not isinstance(listed, list):
+        raise BadFile(f"[[{name}]] must be a list of tables")
+    return [_checked(f"[[{name}]]", table, types) for table in listed]
+
+
+def _declaration(facts: dict[str, Any]) -> Declaration:
+    if "url" not in facts:
+        raise BadFile("[[endpoints]] needs a url")
+    try:
+        return Declaration(normal_url(facts.pop("url")), facts.pop("models", ["*"]), facts)
+    except BadRequest:
+        raise BadFile("[[endpoints]] url is not valid") from None

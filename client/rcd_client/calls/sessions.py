@@ -1,22 +1,34 @@
 """Calls of the sessions area."""
 
-import os
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from types import MappingProxyType
 from typing import Any, Literal, NamedTuple, Protocol, TypedDict, Unpack
 
 from rcd_client.core import Core
 from rcd_client.session_delta import NOTHING, Latest, delta
-from rcd_client.steps import Steps, ask
-from rcd_protocol import messages
+from rcd_client.steps import Request, Steps, ask
+from rcd_protocol import messages, methods
 from rcd_protocol.edits import edited
 from rcd_protocol.errors import BadRequest, RcdError, Unavailable
-from rcd_protocol.methods.sessions import APIS
+from rcd_protocol.methods.declaration import Method
+from rcd_protocol.methods.sessions import APIS, BETA_HEADER, PREPARING
 
-Api = Literal["openai-chat", "openai-responses", "anthropic"]
+Api = Literal["openai-chat", "openai-responses", "anthropic", "gemini", "bedrock-converse"]
 
 # After waiting in vain for the daemon, leave it alone for this many times as long.
 _PATIENCE = 20
+# The daemon says when to send a request again. This only bounds a daemon that comes and goes.
+RETRIES = 3
+_PROMPT_FIELDS = (
+    *APIS.values(),
+    *("system", "instructions", "systemInstruction", "system_instruction", "config"),
+    *("tools", "toolConfig"),
+)
+
+_OPTIONS = Method("session", "", optional=PREPARING)
+_REQUEST = methods.find("prepare_request")
 
 
 class CacheWarning(UserWarning):
@@ -33,6 +45,9 @@ class Pinning(TypedDict, total=False):
 
 
 class Preparing(Pinning, total=False):
+    trust_user: bool
+    observe: bool
+    agent: str | None
     on_change: Literal["auto", "append"]
     retention: Literal["default", "long"]
     takes: dict[str, bool]
@@ -57,6 +72,9 @@ class Prepared(NamedTuple):
     body: Any
     id: int | None = None  # None for a request that the session does not count
     skipped: str | None = None  # why the body was passed through, if it was
+    headers: Mapping[str, str] = MappingProxyType({})  # the caller's, with rcd's additions
+    session: str | None = None
+    cache: Mapping[str, float] | None = None  # the endpoint's ttl, and its read and write prices
 
 
 def freeze_system(
@@ -74,10 +92,23 @@ def freeze_system(
         session=session,
         prompt=dict(given) if isinstance(given, Mapping) else given,
         refreeze=refreeze,
-        call_id=os.urandom(8).hex(),
+        confirms=True,
         **_sendable(options),
     )
-    return Frozen(reply["system"], reply["update"], reply["changed"])
+    # The daemon says `changed` until it hears that the update arrived. If the caller is cancelled
+    # while it is being told, this client remembers instead.
+    undelivered = core.state(_Undelivered)
+    if reply["changed"]:
+        undelivered.add(session)
+        with suppress(Unavailable):  # the update would only be offered twice
+            yield from ask("confirm_update", session=session, update=reply["update"])
+    changed = session in undelivered and reply["update"] is not None
+    undelivered.discard(session)
+    return Frozen(reply["system"], reply["update"], changed)
+
+
+class _Undelivered(set[str]):
+    """The sessions whose new update has not yet been returned to a caller."""
 
 
 def list_sessions(core: Core) -> Steps[list[dict[str, Any]]]:
@@ -88,17 +119,31 @@ def list_sessions(core: Core) -> Steps[list[dict[str, Any]]]:
 class _Outage:
     """Shared by a client's sessions, so that all of them together wait and warn once."""
 
-    warned = False
+    warned: frozenset[type] = frozenset()  # the kinds of failure
     retry_at = 0.0
 
 
 class Chat:
     """What a session's calls need to know. The session itself lives in the daemon."""
 
-    def __init__(self, core: Core, name: str, fallback: bool, options: Preparing) -> None:
+    def __init__(
+        self,
+        core: Core,
+        name: str | None,
+        fallback: bool,
+        options: Preparing,
+        keep_warm: float | str | None = None,
+    ) -> None:
+        # Checked here, since `wrap` and `fallback` would turn a slip into a mere warning.
+        _OPTIONS.check(_sendable(options))
+        if not (name is None or _REQUEST.types["session"].accepts(name)):
+            raise BadRequest(f"a session's name must be {_REQUEST.types['session'].description}")
         self.core, self.name, self.fallback, self.options = core, name, fallback, options
+        self.keep_warm = keep_warm
 
     def ask(self, method: str, /, **args: Any) -> Steps[Any]:
+        if self.name is None:
+            raise BadRequest("this session has no name; each request says which one it went to")
         return ask(method, session=self.name, **args)
 
     def attempt(self, steps: Steps[Any], otherwise: Any) -> Steps[Any]:
@@ -109,14 +154,16 @@ class Chat:
         if start < outage.retry_at:
             return otherwise
         try:
-            return (yield from steps)
+            result = yield from steps
         except Exception as error:
             if isinstance(error, Unavailable) and (waited := time.monotonic() - start) > 0.1:
                 outage.retry_at = start + waited * _PATIENCE
-            if not outage.warned:
-                outage.warned = True
+            if type(error) not in outage.warned:
+                outage.warned |= {type(error)}
                 warn_safely(f"rcd failed, so requests go out as they were written: {error}")
             return otherwise
+        outage.warned -= {Unavailable}  # the next outage is news again
+        return result
 
 
 def warn_safely(message: str) -> None:
@@ -129,15 +176,29 @@ def warn_safely(message: str) -> None:
 
 
 def prepare_request(
-    chat: Chat, body: Any, api: Api, endpoint: object = None, **options: Unpack[Preparing]
+    chat: Chat,
+    body: Any,
+    api: Api,
+    endpoint: object = None,
+    headers: Mapping[str, str] | None = None,
+    **options: Unpack[Preparing],
 ) -> Steps[Prepared]:
-    """The body to send in place of `body`, which is never changed."""
-    steps = _prepare(chat, body, api, str(endpoint or ""), _sendable(chat.options | options))
-    return chat.attempt(steps, Prepared(body, None, "rcd is away"))
+    """The body and headers to send in place of these, which are never changed."""
+    args = {"api": api, "body": None, "endpoint": str(endpoint or "")} | _sendable(options)
+    _REQUEST.check(args)
+    args = _sendable(chat.options) | args | {"session": chat.name, "edits": True}
+    given = {} if headers is None else dict(headers)
+    if headers is not None:
+        names = {name: name.lower() for name in given}
+        args["headers"] = {n: given[name] if n == BETA_HEADER else "" for name, n in names.items()}
+    return chat.attempt(
+        _prepare(chat, body, given, args), Prepared(body, None, "rcd is away", given)
+    )
 
 
-def _prepare(chat: Chat, body: Any, api: Api, url: str, options: dict[str, Any]) -> Steps[Prepared]:
-    args = {"api": api, "endpoint": url, "edits": True} | options
+def _prepare(
+    chat: Chat, body: Any, headers: dict[str, str], args: dict[str, Any]
+) -> Steps[Prepared]:
     try:
         reply = yield from _send(chat, body, args)
     except BadRequest:
@@ -146,46 +207,63 @@ def _prepare(chat: Chat, body: Any, api: Api, url: str, options: dict[str, Any])
         # SDKs take their own objects as messages, and sentinels or timeouts as arguments.
         plain = _plain_fields(body)
         if plain is None:
-            return Prepared(body, None, "the body is not plain data")
+            return Prepared(body, None, "the body is not plain data", headers)
         body = {**body, **plain}
         reply = yield from _send(chat, plain, args)
-    return Prepared(edited(body, reply["edits"]), reply["request"], reply["skipped"])
+    added = reply["headers"]
+    return Prepared(
+        edited(body, reply["edits"]) if reply["edits"] else body,
+        reply["request"],
+        reply["skipped"],
+        {name: value for name, value in headers.items() if name.lower() not in added} | added,
+        reply["session"],
+        reply["cache"],
+    )
 
 
 def _send(chat: Chat, body: Any, args: dict[str, Any]) -> Steps[Any]:
-    key = APIS.get(args["api"])
+    key = APIS[args["api"]]
     if not (isinstance(body, dict) and isinstance(body.get(key), list)):
-        return (yield from chat.ask("prepare_request", body=body, **args))
-    latest = chat.core.state(Latest)
-    for before in (latest.take(chat.name), NOTHING):
+        return (yield Request("prepare_request", args | {"body": body}))
+    latest, name = chat.core.state(Latest), chat.name or ""
+    for before in (latest.take(name), NOTHING):
         changes, packed = delta(before, body[key])
-        reply = yield from chat.ask(
-            "prepare_request", body=body | {key: None}, delta=changes, **args
+        reply = yield Request(
+            "prepare_request", args | {"body": body | {key: None}, "delta": changes}
         )
         if "resend" not in reply:
             break
     if reply["request"] and not reply["skipped"]:
-        latest.put(chat.name, reply["request"], packed)
+        latest.put(name, reply["request"], packed)
     return reply
 
 
-def record_usage(chat: Chat, request: Prepared, usage: object) -> Steps[dict[str, Any] | None]:
-    """Takes the provider's usage as it came, or None for none. Returns the turn's figures."""
+def record_usage(
+    chat: Chat, request: Prepared, usage: object, *, keep_warm: bool = False
+) -> Steps[dict[str, Any] | None]:
+    """Takes the provider's usage as it came, or None for none. Returns the turn's figures.
+
+    With `keep_warm`, the usage is that of a request that only kept this one's cache alive.
+    """
     if not _is_counted(request):
         return None
-    steps = chat.ask("record_usage", request=request.id, usage=_as_data(usage))
+    steps = _about(chat, request, "record_usage", usage=_as_data(usage), keep_warm=keep_warm)
     figures: dict[str, Any] | None = yield from chat.attempt(steps, None)
     return figures
 
 
 def record_error(chat: Chat, request: Prepared, status: int, text: object) -> Steps[bool]:
-    """Whether preparing the body again gives a request that is worth retrying."""
+    """Whether to prepare the body again and send it, which is then the host's own request."""
     if not _is_counted(request):
         return False
     text = text.decode(errors="replace") if isinstance(text, bytes) else str(text)
-    steps = chat.ask("record_error", request=request.id, status=int(status), text=text)
+    steps = _about(chat, request, "record_error", status=int(status), text=text)
     # If rcd has failed since, what it added may be the cause, and the body goes out as written.
     return bool((yield from chat.attempt(steps, status in (400, 422))))
+
+
+def _about(chat: Chat, request: Prepared, method: str, /, **args: Any) -> Steps[Any]:
+    return ask(method, session=request.session or chat.name, request=request.id, **args)
 
 
 def _is_counted(request: Prepared) -> bool:
@@ -225,7 +303,7 @@ def forget(chat: Chat) -> Steps[bool]:
 
 def guard(chat: Chat, warn_below: float | None) -> Steps[str | None]:
     """The warning that the session has earned, if any."""
-    if not warn_below or time.monotonic() < chat.core.state(_Outage).retry_at:
+    if not (warn_below and chat.name) or time.monotonic() < chat.core.state(_Outage).retry_at:
         return None
     try:
         totals = yield from stats(chat, last=0)
@@ -278,6 +356,6 @@ def _plain_fields(body: object) -> dict[str, Any] | None:
         try:
             fields[name] = value if _is_plain(value) else _as_data(value)
         except (BadRequest, AttributeError):
-            if name in ("messages", "input", "system", "instructions", "tools") and value:
+            if name in _PROMPT_FIELDS and value:
                 return None
     return fields

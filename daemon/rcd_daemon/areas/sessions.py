@@ -32,6 +32,7 @@ def _handler(call: Callable[..., Any]) -> Callable[..., asyncio.Future[Any]]:
 
 
 freeze_system = _handler(Sessions.freeze_system)
+confirm_update = _handler(Sessions.confirm_update)
 prepare_request = _handler(Sessions.prepare_request)
 record_usage = _handler(Sessions.record_usage)
 record_error = _handler(Sessions.record_error)

@@ -11,7 +11,6 @@ from inotify_simple import INotify
 
 from rcd_daemon import config
 from rcd_daemon.cli.running import call_if_running
-from rcd_daemon.sessions.service import Sessions
 from rcd_daemon.tokens import COUNTER, vocabularies
 from rcd_daemon.tokens.encodings import BUILT_IN
 from rcd_daemon.watch.mounts import LOCAL_FILE_SYSTEMS, MountTable
@@ -69,13 +68,11 @@ def daemon() -> Iterator[Finding]:
 def settings() -> Iterator[Finding]:
     path = location.config_path()
     try:
-        loaded = config.load()
-        config.cache_config(loaded)
-        Sessions(location.state_directory(), loaded)  # it opens nothing until it is used
+        config.load()
     except BadFile as error:
         yield Finding(FAULT, str(error), "correct the file, then run `rcd stop`")
     else:
-        yield Finding(OK, f"{path} is valid" if loaded else "the defaults apply")
+        yield Finding(OK, f"{path} is valid" if os.path.exists(path) else "the defaults apply")
 
 
 def state() -> Iterator[Finding]:

@@ -5,11 +5,10 @@ import os
 import time
 from collections import Counter
 from collections.abc import Callable
-from typing import Any
 
 import rcd_daemon
 from rcd_daemon.cache.cache import Cache
-from rcd_daemon.config import cache_config
+from rcd_daemon.config import Config
 from rcd_daemon.tokens import COUNTER
 
 
@@ -21,11 +20,11 @@ def _installed_at() -> int | None:
 
 
 class Services:
-    def __init__(self, config: dict[str, Any], socket_path: str, is_supervised: bool) -> None:
+    def __init__(self, config: Config, socket_path: str, is_supervised: bool) -> None:
         self.config = config
         self.socket_path = socket_path
         self.is_supervised = is_supervised  # systemd holds the socket, and chooses what to run
-        self.cache = Cache(cache_config(config))
+        self.cache = Cache(config.cache)
         self.started = time.monotonic()
         self.stopping = asyncio.Event()
         self.connections_by_pid: Counter[int] = Counter()

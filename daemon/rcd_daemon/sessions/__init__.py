@@ -1,5 +1,5 @@
-"""Sessions: a steady request prefix, with nothing withheld from the model.
+"""Sessions: requests whose prefixes stay cached, and that still say all that the host said.
 
-`service` is the way in. `prompt` turns a system prompt into a pin and updates, `shapes` reads
-and edits each API's body, and `providers` holds what endpoints take, refuse and report.
+`service` is the way in. A module of `dialects` reads a body, `profiles` says what its endpoint
+takes, the `engine` decides what to send, the dialect writes that, and `store` keeps the state.
 """

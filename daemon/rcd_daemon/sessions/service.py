@@ -1,50 +1,56 @@
-"""The calls of the sessions area. Each is one transaction, and is safe to repeat."""
+"""The calls of the sessions area. Each is one commit, and is safe to repeat."""
 
 import time
-from collections import Counter
 from collections.abc import Callable
-from dataclasses import replace
-from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
-from rcd_protocol import location
+from rcd_daemon.config import Config
 from rcd_protocol.edits import edited
-from rcd_protocol.errors import BadFile, LimitExceeded
-from rcd_protocol.methods.sessions import APIS, PROMPT_CHARACTERS, PROMPT_LINES
+from rcd_protocol.methods.sessions import APIS
 
-from . import reports
-from .chains import withdraw_updates
-from .freeze import freeze
-from .prepare import Options, Preparation
-from .prompt.rewrites import Prompt, Rewrites
-from .providers.endpoints import Endpoints, normal_url
-from .providers.refusals import refused
-from .providers.usage import read_usage
+from . import notes, reports, retries
+from .dialects import DIALECTS, NotUnderstood
+from .dialects.reading import Reading, within_limit
+from .dialects.usage import read_usage
+from .engine.conversation import Options
+from .engine.freeze import freeze, pin_of
+from .engine.hashing import digest
+from .engine.prompt.outline import normal
+from .engine.prompt.view import Prompt, Style
+from .engine.routes import has_no_cache
+from .engine.state import FreezeState, Pin, Turn, Usage
+from .preparing import UNNAMED, Asked, Preparation, Result, learn, new_name, note_success
+from .profiles import normal_url
 from .recent import Recent
-from .shapes import SHAPES, Body, Chained, NotUnderstood
-from .state import Session, Turn
-from .storage.store import TURNS_KEPT, Bounds, Store
+from .store.contract import TURNS_KEPT
+from .store.keeper import Keeper, Workspace
+from .store.sqlite import SqliteStore
+
+T = TypeVar("T")
 
 _MODEL_CHARACTERS = 200
+_KEPT_WARM = 1000  # requests of one turn
 
 
 class Sessions:
     """Not safe across threads."""
 
     def __init__(
-        self, directory: str, config: dict[str, Any], clock: Callable[[], float] = time.time
+        self, directory: str, config: Config, clock: Callable[[], float] = time.time
     ) -> None:
-        self._endpoints = Endpoints(config)
-        self._store = Store(directory, _bounds(config), clock)
-        self._clock = clock
+        self._config, self._clock = config, clock
+        self._keeper = Keeper(SqliteStore(directory, config.sessions, clock))
         self._recent = Recent()
+        self._last_turn = 0
 
     def close(self) -> None:
-        self._store.close()
+        self._keeper.store.close()
 
     def figures(self) -> dict[str, int]:
-        """For `rcd status`: the sessions in memory, and how often one had to be read from disk."""
-        return dict(self._store.figures)
+        """For `rcd status`: the sessions in memory, and how often one had to be read."""
+        return self._keeper.figures()
+
+    # Prompts alone
 
     def freeze_system(
         self,
@@ -52,204 +58,273 @@ class Sessions:
         prompt: str | dict[str, str],
         refreeze: bool = False,
         call_id: str | None = None,
+        confirms: bool = False,
         parent: str | None = None,
-        **rewrites: Any,
+        **options: Any,
     ) -> dict[str, Any]:
-        given = _within_limit(Prompt.of(prompt))
-        with self._store.transaction():
-            state = self._use(session, parent)
-            return freeze(state, given, _take_rewrites(rewrites), refreeze, call_id)
+        given, chosen = within_limit(Prompt.of(prompt)), _options(**options)
+        key = notes.frozen_key(session)
+
+        def work(space: Workspace) -> dict[str, Any]:
+            self._use(space, parent)
+            frozen, now = space.state.frozen, self._clock()
+            if refreeze or frozen.pin is None:
+                # The host may still hold an update from before this session expired.
+                outlived = b"?" if space.note(key) and not refreeze else None
+                frozen = FreezeState(pin_of(given, chosen), outlived)
+            pin = frozen.pin
+            if not space.state.enabled:
+                frozen = frozen._replace(pin=Pin("", [given.text], [], Style(), Style()))
+            frozen, result = freeze(frozen, given, now, call_id, confirms)
+            if (result.update is not None) != bool(space.note(key)):
+                space.put_note(key, result.update is not None, now + notes.FOR_GOOD)
+            space.state = space.state._replace(frozen=frozen._replace(pin=pin))
+            return result._asdict()
+
+        return self._keeper.change(session, work, [key])
+
+    def confirm_update(self, session: str, update: str) -> None:
+        def work(space: Workspace) -> None:
+            frozen = space.state.frozen
+            if frozen.unconfirmed and frozen.update == digest(update):
+                space.state = space.state._replace(frozen=frozen._replace(unconfirmed=False))
+
+        self._keeper.change(session, work)
+
+    # Requests
 
     def prepare_request(
         self,
-        session: str,
         body: Any,
         api: str,
+        session: str | None = None,
         endpoint: str = "",
+        headers: dict[str, str] | None = None,
         takes: dict[str, bool] | None = None,
         parent: str | None = None,
+        agent: str | None = None,
+        observe: bool = False,
+        stream_usage: bool = False,
         edits: bool = False,
         delta: dict[str, Any] | None = None,
         **options: Any,
     ) -> dict[str, Any]:
-        url = normal_url(endpoint)
-        chosen = Options(_take_rewrites(options), **options)
-        held = None
+        url, kind, held = normal_url(endpoint), DIALECTS[api], None
+        asked = Asked(session, _options(**options), takes, observe, stream_usage)
         if delta and type(body) is dict:
             if not (held := self._recent.take(session, delta)):
                 return {"resend": True}
             body = body | {APIS[api]: held.messages}
-        model = str(body.get("model") or "")[:_MODEL_CHARACTERS] if type(body) is dict else ""
-        with self._store.transaction():
-            state = self._use(session, parent)
+        model = kind.model_of(body, endpoint)[:_MODEL_CHARACTERS] if type(body) is dict else ""
+        lowered = None if headers is None else {name.lower(): v for name, v in headers.items()}
+        reading, skipped = None, "the session is disabled"
+        try:
+            if type(body) is not dict:
+                raise NotUnderstood("the body is not a map")
+            reading = Reading(
+                kind(body, endpoint, lowered), url, model, held.hashed if held else None
+            )
+        except NotUnderstood as reason:
+            skipped = str(reason)
+        name = session or self._session_of(reading)
+        preparation = reading and Preparation(reading, asked, self._config, name)
+
+        def work(space: Workspace) -> tuple[str, Result]:
+            self._use(space, parent)
+            if agent is not None:
+                space.state = space.state._replace(agent=agent)
             now = self._clock()
             # Never reused, even by a session that was forgotten, and exact in JavaScript.
-            turn = Turn(max(state.last_turn + 1, int(now * 1e6)), now, url, model)
-            changes, skipped, turns = [], None, [turn]
-            try:
-                draft = _read(state, api, body)
-            except Chained as reason:
-                changes = withdraw_updates(state, body)
-                skipped = None if changes else str(reason)
-            except NotUnderstood as reason:
-                skipped = str(reason)
+            self._last_turn = max(self._last_turn + 1, space.state.last_turn + 1, int(now * 1e6))
+            turn = Turn(self._last_turn, now, url, model, api)
+            if preparation and space.state.enabled:
+                result = preparation.run(space, turn)
             else:
-                refusals = self._store.refused(url, model)
-                known = self._endpoints.find(url, model, takes or {}, refusals)
-                work = Preparation(state, draft, known, chosen, held.history if held else None)
-                changes = draft.edits
-                turns = (
-                    [] if work.is_warmup else work.remember(turn, partial(self._store.turn, state))
-                )
-                if held and turns:
-                    self._recent.hold(session, turn.id, held, work.history, work.size)
-            if turns:
-                state.last_turn, state.requests = turn.id, state.requests + 1
-            for changed in turns:
-                self._store.put_turn(state, changed)
-        reply = {"request": turn.id if turns else None, "skipped": skipped}
-        return reply | ({"edits": changes} if edits or held else {"body": edited(body, changes)})
+                detail = f"rcd passed the request through, since {skipped}"
+                result = Result(turn._replace(cause="skipped", detail=detail), skipped=skipped)
+            if result.turn:
+                space.put_turn(result.turn)
+                space.state = space.state._replace(last_turn=turn.id)
+            return space.name, result
+
+        name, result = self._keeper.change(name, work, preparation.note_keys if preparation else ())
+        request = result.turn and result.turn.id
+        if held and reading and request and not result.skipped:
+            held.hashed, held.session = reading.hashed, name
+            self._recent.hold(session, request, held, reading.size)
+        reply: dict[str, Any] = {"session": name, "request": request, "skipped": result.skipped}
+        reply |= {"headers": dict(result.headers or {}), "cache": result.cache}
+        return reply | (
+            {"edits": result.edits} if edits or held else {"body": edited(body, result.edits)}
+        )
+
+    def _session_of(self, reading: Reading | None) -> str:
+        """The session of a conversation without a name, by its history, or else a new one."""
+        if reading is None:
+            return new_name()
+        if reading.conversation.is_chained:
+            keys = [notes.response_key(reading.dialect.previous_response())]
+        else:
+            keys = notes.index_keys(reading.conversation.history)
+        found = self._keeper.notes(keys)
+        return next((str(found[key]) for key in keys if key in found), None) or new_name()
 
     def record_usage(
-        self, session: str, request: int | None = None, usage: dict[str, Any] | None = None
+        self,
+        session: str,
+        request: int | None = None,
+        usage: dict[str, Any] | None = None,
+        keep_warm: bool = False,
     ) -> dict[str, Any] | None:
         """The turn's figures, or None for a request that the session does not count."""
-        counts = read_usage(usage)
-        with self._store.transaction():
-            if not (found := self._turn(session, request)):
-                return None
-            state, turn = found
-            state.totals.subtract(reports.contribution(turn))
-            turn.total, turn.read, turn.written = counts
-            turn.reported = True
-            state.totals.update(reports.contribution(turn))
-            self._store.put_turn(state, turn)
-            row: dict[str, Any] = reports.stats(state, [turn])["per_turn"][0]
-            return row
+        counts, response = read_usage(usage), (usage or {}).get("id")
+
+        def work(space: Workspace, before: Turn) -> dict[str, Any]:
+            now, state = self._clock(), space.state
+            if keep_warm:
+                turn = before._replace(kept_warm=[*before.kept_warm[-_KEPT_WARM:], counts])
+                renewed = (b._replace(time=now) if b.turn == turn.id else b for b in state.branches)
+                space.state = state._replace(branches=list(renewed))
+            else:
+                number = before.number or int(state.totals.get("turns", 0)) + 1
+                long = counts.written_long or counts.written * before.is_long
+                turn = before._replace(usage=counts._replace(written_long=long), number=number)
+                space.state = state._replace(totals=reports.recounted(state.totals, before, turn))
+                if before.usage is None:
+                    _note_whether_read(space, turn, counts)
+                    note_success(space, turn, self._config, now)
+            if type(response) is str and session.startswith(UNNAMED):
+                until = now + self._config.sessions.keep_days * notes.DAY
+                space.put_note(notes.response_key(response), session, until)
+            space.put_turn(turn)
+            return reports.row(turn)
+
+        return self._change_turn(session, request, work)
 
     def record_error(
         self, session: str, status: int, text: str, request: int | None = None
     ) -> bool:
-        with self._store.transaction():
-            if not (found := self._turn(session, request)):
+        def work(space: Workspace, turn: Turn) -> bool:
+            now = self._clock()
+            space.put_turn(turn._replace(failed=True))
+            if turn.is_observed:
                 return False
-            state, turn = found
-            turn.failed = True
-            self._store.put_turn(state, turn)
-            features = refused(status, text, turn.sent)
-            for feature in features:
-                self._store.refuse(turn.endpoint, turn.model, feature)
-            return bool(features)
+            ruling = retries.after_error(space.state, turn, status, text)
+            space.state = ruling.session
+            learn(
+                space,
+                turn,
+                ruling.lessons,
+                now + self._config.sessions.refusal_days * notes.DAY,
+                now,
+            )
+            return ruling.retry
+
+        return bool(self._change_turn(session, request, work))
+
+    def _change_turn(
+        self, session: str, request: int | None, work: Callable[[Workspace, Turn], T]
+    ) -> T | None:
+        def with_turn(space: Workspace) -> T | None:
+            turn = space.turn(request) if request else None
+            return work(space, turn) if turn and not turn.inherited else None
+
+        return self._keeper.change(session, with_turn)
+
+    # Statistics and upkeep
 
     def session_stats(self, session: str, last: int = TURNS_KEPT) -> dict[str, Any]:
-        with self._store.transaction():
-            state = self._store.find(session)
-            turns = self._store.turns(state, min(max(last, 0), TURNS_KEPT)) if state else []
-            return reports.stats(state or Session(session), turns) | {"exists": bool(state)}
+        space = self._keeper.open(session)
+        turns = space.turns(min(max(last, 0), TURNS_KEPT))
+        return reports.stats(session, space.state, turns) | {"exists": space.exists}
 
     def explain_session(self, session: str) -> dict[str, Any]:
-        with self._store.transaction():
-            state = self._store.find(session)
-            misses = reports.misses(state, self._store.turns(state)) if state else []
+        space = self._keeper.open(session)
+        misses = reports.misses(space.turns())
         text = "\n".join(miss["text"] for miss in misses) or "no misses"
-        return {"session": session, "exists": bool(state), "misses": misses, "text": text}
+        return {"session": session, "exists": space.exists, "misses": misses, "text": text}
 
     def list_sessions(self) -> list[dict[str, Any]]:
-        with self._store.transaction():
-            return [
-                reports.summary(name, head["enabled"], head["totals"]) | {"used": used}
-                for name, used, head in self._store.heads()
-            ]
+        return [
+            reports.summary(name, state) | {"used": used, "agent": state.agent or None}
+            for name, used, state in self._keeper.heads()
+        ]
 
     def enable_session(self, session: str, enabled: bool = True) -> None:
-        with self._store.transaction():
-            self._store.use(session).enabled = enabled
+        def work(space: Workspace) -> None:
+            space.state, space.is_use = space.state._replace(enabled=enabled), True
+
+        self._keeper.change(session, work)
 
     def reset_session(self, session: str) -> bool:
         """Drops the statistics, and what was learned of the session's endpoints. Pins stay."""
-        with self._store.transaction():
-            if not (state := self._store.find(session)):
+
+        def work(space: Workspace) -> bool:
+            if not space.exists:
                 return False
-            for endpoint, model in {(t.endpoint, t.model) for t in self._store.turns(state)}:
-                self._store.drop_refusals(endpoint, model)
-            latest = self._latest_turns(state)
-            self._store.drop_turns(state, keep=0)
-            for turn in latest:
-                self._store.put_turn(state, turn)
-            state.totals = Counter()
+            for endpoint, model in {(turn.endpoint, turn.model) for turn in space.turns()}:
+                space.put_note(notes.lessons_key(endpoint, model), {}, 0)
+            _inherit_turns(space, space)
+            space.state, space.clears_turns = space.state._replace(totals={}, retries=()), True
             return True
+
+        return self._keeper.change(session, work)
 
     def forget_session(self, session: str) -> bool:
         self._recent.forget(session)
-        with self._store.transaction():
-            existed = self._store.forget(session)
-        self._store.erase_log()
-        return existed
+        return self._keeper.forget(session, [notes.frozen_key(session)])
 
-    def _use(self, name: str, parent: str | None) -> Session:
-        state = self._store.use(name)
-        is_new = not (state.threads or state.frozen_pin)
-        if is_new and parent and (source := self._store.find(parent)):
-            state.threads, state.left_behind = list(source.threads), list(source.left_behind)
-            state.frozen_pin, state.frozen.update = source.frozen_pin, source.frozen.update
-            for turn in self._latest_turns(source):
-                self._store.put_turn(state, turn)
-        return state
-
-    def _latest_turns(self, state: Session) -> list[Turn]:
-        """Each thread's last turn, to say what the provider has cached, but not to be counted."""
-        turns = (self._store.turn(state, thread.turn) for thread in state.threads)
-        return [replace(turn, inherited=True) for turn in turns if turn]
-
-    def _turn(self, session: str, request: int | None) -> tuple[Session, Turn] | None:
-        state = self._store.find(session)
-        if not (state and request and 0 < request <= state.last_turn):
-            return None
-        turn = self._store.turn(state, request)
-        return (state, turn) if turn and not turn.inherited else None
-
-
-def _read(session: Session, api: str, body: Any) -> Body:
-    if not session.enabled:
-        raise NotUnderstood("the session is disabled")
-    if type(body) is not dict:
-        raise NotUnderstood("the body is not a map")
-    draft = SHAPES[api](body)
-    _within_limit(draft.prompt)
-    return draft
-
-
-def _within_limit(prompt: Prompt) -> Prompt:
-    characters = sum(map(len, prompt.parts))
-    lines = len(prompt.parts) + sum(part.count("\n") for part in prompt.parts)
-    if characters > PROMPT_CHARACTERS or lines > PROMPT_LINES:
-        raise LimitExceeded(
-            f"a system prompt may have {PROMPT_CHARACTERS:,} characters "
-            f"and {PROMPT_LINES:,} lines at most"
-        )
-    return prompt
-
-
-def _take_rewrites(options: dict[str, Any]) -> Rewrites:
-    skills = options.pop("skills", True)
-    return Rewrites(
-        churn=options.pop("churn", True),
-        skills={True: "lines", False: "keep"}.get(skills, skills),
-        order=options.pop("order", True),
-        volatile=tuple(sorted(options.pop("volatile", ()))),
-        specific=tuple(sorted(options.pop("specific", ()))),
-    )
-
-
-def _bounds(config: dict[str, Any]) -> Bounds:
-    path, table = location.config_path(), config.get("sessions", {})
-    if not isinstance(table, dict):
-        raise BadFile(f"{path}: sessions must be a table")
-    for key, value in table.items():
-        if key not in Bounds._fields:
-            raise BadFile(
-                f"{path}: [sessions] has no {key!r}; it takes {', '.join(Bounds._fields)}"
+    def _use(self, space: Workspace, parent: str | None) -> None:
+        """Puts off the session's expiry. One that has no pin yet starts with its parent's."""
+        space.is_use = True
+        is_new = not (space.state.branches or space.state.frozen.pin)
+        if is_new and parent and (source := self._keeper.open(parent)).exists:
+            theirs = source.state
+            space.state = space.state._replace(
+                branches=theirs.branches,
+                frozen=theirs.frozen._replace(changed_calls=()),
+                threads=theirs.threads,
+                last_turn=max(theirs.last_turn, space.state.last_turn),
             )
-        if type(value) not in (int, float) or not value > 0:
-            raise BadFile(f"{path}: [sessions] {key} must be a number above zero")
-    return Bounds(**table)
+            _inherit_turns(source, space)
+
+
+def _inherit_turns(source: Workspace, heir: Workspace) -> None:
+    """Each branch's last turn says what the provider has cached, but is not to be counted."""
+    for branch in source.state.branches:
+        if turn := source.turn(branch.turn):
+            heir.put_turn(turn._replace(inherited=True))
+
+
+def _note_whether_read(space: Workspace, turn: Turn, usage: Usage) -> None:
+    """An endpoint that never reads its cache gains nothing from a pin."""
+    branch = next((branch for branch in space.state.branches if branch.turn == turn.id), None)
+    if branch is None or usage.read is None:
+        return
+    should_have = (
+        not turn.cause and (turn.expected or 0) > turn.step and turn.idle <= turn.idle_limit
+    )
+    unread = 0 if usage.read else branch.unread + (should_have or has_no_cache(branch))
+    if unread != branch.unread:
+        branches = [b._replace(unread=unread) if b is branch else b for b in space.state.branches]
+        space.state = space.state._replace(branches=branches)
+
+
+def _options(
+    skills: bool | str = True,
+    order: bool = True,
+    specific: list[str] | None = None,
+    volatile: list[str] | None = None,
+    on_change: str = "auto",
+    retention: str = "default",
+    **others: Any,
+) -> Options:
+    form = skills if isinstance(skills, str) else "lines" if skills else "keep"
+    moved = tuple(sorted(map(normal, specific or ()))) if order else ()
+    return Options(
+        style=Style(form, moved),
+        volatile=tuple(map(normal, volatile or ())),
+        append=on_change == "append",
+        long_retention=retention == "long",
+        **others,
+    )

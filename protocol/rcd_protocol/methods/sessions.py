@@ -18,8 +18,19 @@ PROMPT_LINES = 200_000
 NAME_CHARACTERS = 1024
 
 # Each API, and the field of its body that lists the messages.
-APIS = {"openai-chat": "messages", "openai-responses": "input", "anthropic": "messages"}
-ENDPOINT_FEATURES = ("prompt_cache_key", "breakpoints", "system_messages", "long_retention")
+APIS = {
+    "openai-chat": "messages",
+    "openai-responses": "input",
+    "anthropic": "messages",
+    "gemini": "contents",
+    "bedrock-converse": "messages",
+}
+ENDPOINT_FEATURES = (
+    *("prompt_cache_key", "breakpoints", "system_messages", "long_retention"),
+    *("inline_tools", "allowed_tools", "additional_tools"),
+)
+# The only header whose value the daemon needs. Of the others it is told the names.
+BETA_HEADER = "anthropic-beta"
 
 _NAME = Type(
     f"a string of 1 to {NAME_CHARACTERS} characters",
@@ -34,6 +45,7 @@ _SKILLS = Type(
     "true, false, 'lines', 'names' or 'keep'",
     lambda value: type(value) is bool or value in ("lines", "names", "keep"),
 )
+_HEADERS = map_of("a map of names to strings", STR)
 _FLAGS = map_of("", BOOL)
 _TAKES = Type(
     f"a map from any of {', '.join(ENDPOINT_FEATURES)} to true or false",
@@ -61,6 +73,9 @@ PINNING = {
     "parent": _NAME,
 }
 PREPARING = PINNING | {
+    "trust_user": BOOL,
+    "observe": BOOL,
+    "agent": _NAME,
     "on_change": one_of("auto", "append"),
     "retention": one_of("default", "long"),
     "takes": _TAKES,
@@ -75,15 +90,18 @@ METHODS = (
         "freeze_system",
         "sessions",
         _SESSION | {"prompt": _PROMPT},
-        PINNING | {"refreeze": BOOL, "call_id": _NAME},
+        PINNING | {"refreeze": BOOL, "call_id": _NAME, "confirms": BOOL},
     ),
+    Method("confirm_update", "sessions", _SESSION | {"update": STR}),
     Method(
         "prepare_request",
         "sessions",
-        _SESSION | {"body": ANY, "api": one_of(*APIS)},
-        PREPARING | {"endpoint": STR, "edits": BOOL, "delta": _DELTA},
+        {"body": ANY, "api": one_of(*APIS)},
+        _SESSION
+        | PREPARING
+        | {"endpoint": STR, "headers": _HEADERS, "edits": BOOL, "delta": _DELTA},
     ),
-    Method("record_usage", "sessions", _SESSION, {"request": INT, "usage": MAP}),
+    Method("record_usage", "sessions", _SESSION, {"request": INT, "usage": MAP, "keep_warm": BOOL}),
     Method("record_error", "sessions", _SESSION | {"status": INT, "text": STR}, {"request": INT}),
     Method("session_stats", "sessions", _SESSION, {"last": INT}),
     Method("explain_session", "sessions", _SESSION),

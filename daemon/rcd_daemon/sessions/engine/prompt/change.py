@@ -1,0 +1,58 @@
+"""The exact difference between what a model was told and the current prompt."""
+
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+
+from .diff import Hunk, diff
+from .outline import Outline, is_blank
+
+# Each entry replaces `lines[start:end]`. All of them count lines as they were before any.
+Patch = list[tuple[int, int, list[str]]]
+
+
+def patched(lines: list[str], patches: Iterable[Patch]) -> list[str]:
+    lines = list(lines)
+    for patch in patches:
+        for start, end, replacement in reversed(patch):
+            lines[start:end] = replacement
+    return lines
+
+
+class Change:
+    def __init__(self, old: Outline, new: Outline) -> None:
+        self.old, self.new = old, new
+        self.hunks = list(self._joined(diff(old.lines, new.lines)))
+
+    def _joined(self, hunks: list[Hunk]) -> Iterator[Hunk]:
+        """Blank lines that happen to match do not part one edit into several."""
+        held = None
+        for hunk in hunks:
+            if held and all(map(is_blank, self.old.lines[held.end : hunk.start])):
+                held = Hunk(held.start, hunk.end, held.new_start, hunk.new_end)
+                continue
+            if held:
+                yield held
+            held = hunk
+        if held:
+            yield held
+
+    def __bool__(self) -> bool:
+        return bool(self.hunks)
+
+    def removed_at(self, hunk: Hunk) -> list[int]:
+        return [n for n in range(hunk.start, hunk.end) if not is_blank(self.old.lines[n])]
+
+    def added_at(self, hunk: Hunk) -> list[int]:
+        return [n for n in range(hunk.new_start, hunk.new_end) if not is_blank(self.new.lines[n])]
+
+    @cached_property
+    def removed(self) -> list[str]:
+        return [self.old.lines[n] for hunk in self.hunks for n in self.removed_at(hunk)]
+
+    @cached_property
+    def added(self) -> list[str]:
+        return [self.new.lines[n] for hunk in self.hunks for n in self.added_at(hunk)]
+
+    @property
+    def patch(self) -> Patch:
+        return [(h.start, h.end, self.new.lines[h.new_start : h.new_end]) for h in self.hunks]

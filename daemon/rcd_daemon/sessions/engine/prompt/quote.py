@@ -1,0 +1,140 @@
+"""The words of an update: the prompt as it now reads, with its long unchanged runs left out.
+
+Each changed run opens and closes with a line that the earlier prompt had exactly once, or with
+the prompt's own start or end. So the words alone fix the place, whatever the outline guessed. The
+outline only adds lines: those that a reader needs so as not to take a quoted line amiss.
+"""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Container, Iterator
+from itertools import count
+
+from .change import Change
+from .diff import Hunk
+from .outline import Outline, heading_rank, is_blank, is_item, is_label, is_tag
+
+TAG = "system-update"
+SUPERSEDES = "This replaces every earlier update. "
+WITHDRAWAL = (
+    f"<{TAG}>\nEarlier updates no longer apply. The system prompt reads as it is written.\n</{TAG}>"
+)
+_SENTENCE = "The system prompt was edited and now reads ({gap} is unchanged text):"
+
+# What a look-alike in a message would have, in lower case.
+IMITATIONS = (b"system-update", b"<system_update", b"<system update", b"system prompt was edited")
+
+_SHORT_GAP = 40  # characters; an unchanged run up to this is quoted and not left out
+_SHORT_REMOVAL = 400  # characters; a removal up to this is named, and a longer one counted
+_OWN_WORDS = re.compile(rf"(?:<\s*/?\s*{TAG}|\[…|\[removed)(-\d+)?", re.IGNORECASE)
+
+
+def quote(change: Change, unnamed: Container[int] = (), preface: str = "") -> str:
+    """`unnamed` has the old lines that need no naming as removed, such as a clock's."""
+    new = change.new
+    shown = _with_context(new, _anchored(change), change.hunks)
+    gone = {
+        hunk.new_start: [change.old.lines[n] for n in change.removed_at(hunk) if n not in unnamed]
+        for hunk in change.hunks
+    }
+    # rcd's own marks take a suffix that no quoted text uses, so that text stays text.
+    texts = [*(new.lines[n] for n in shown), *(line for lines in gone.values() for line in lines)]
+    taken = set(_OWN_WORDS.findall("\n".join(texts)))
+    suffix = next(s for n in count(1) if (s := f"-{n}" if n > 1 else "") not in taken)
+
+    gap = f"[…{suffix}]"
+    out = [f"<{TAG}{suffix}>", preface + _SENTENCE.format(gap=gap)]
+    following = 0
+    for number in (*sorted(shown), len(new.lines)):
+        if number > following:
+            out.append(gap)
+        out += _removal(gone.get(number, []), suffix)
+        out += new.lines[number : number + 1]
+        following = number + 1
+    return "\n".join([*out, f"</{TAG}{suffix}>"])
+
+
+def _removal(lines: list[str], suffix: str) -> list[str]:
+    if sum(map(len, lines)) <= _SHORT_REMOVAL:
+        return [f"[removed{suffix}: {line.rstrip()}]" for line in lines]
+    return [f"[removed{suffix} {len(lines)} lines]"]
+
+
+def _anchored(change: Change) -> set[int]:
+    """The changed lines, widened each way to a line that tells the place."""
+    lines, times = change.new.lines, Counter(change.old.lines)
+    shown = {n for hunk in change.hunks for n in range(hunk.new_start, hunk.new_end)}
+    walls = [0, *(edge for h in change.hunks for edge in (h.new_start, h.new_end)), len(lines)]
+    for index, hunk in enumerate(change.hunks):
+        up = range(hunk.new_start - 1, walls[2 * index] - 1, -1)
+        for side in (up, range(hunk.new_end, walls[2 * index + 3])):
+            for number in side:
+                shown.add(number)
+                if times[lines[number]] == 1 and not is_blank(lines[number]):
+                    break
+    return shown
+
+
+def _with_context(outline: Outline, shown: set[int], hunks: list[Hunk]) -> set[int]:
+    """Adds what gives the shown lines their meaning, and then what gives those theirs."""
+    lines = outline.lines
+    for hunk in hunks:
+        shown.update(_remarks(outline, min(hunk.new_start, len(lines) - 1)))
+    waiting = sorted(shown, reverse=True)
+    while waiting:
+        for other in _context(outline, waiting.pop(), shown):
+            if other not in shown:
+                shown.add(other)
+                waiting.append(other)
+    runs: dict[int, int] = defaultdict(int)
+    following = 0
+    for number in (*sorted(shown), len(lines)):
+        runs[following], following = number, number + 1
+    for start, end in runs.items():
+        if end - start <= _SHORT_GAP and sum(map(len, lines[start:end])) <= _SHORT_GAP:
+            shown.update(range(start, end))
+    return shown
+
+
+def _context(outline: Outline, number: int, shown: set[int]) -> Iterator[int]:
+    lines = outline.lines
+    if is_blank(lines[number]):
+        return
+    for section in outline.around(number):
+        if section.kind == "named":
+            continue
+        yield section.start
+        if section.kind != "heading":
+            yield section.end - 1
+            # The sentence above a block may say that it holds data, or an example.
+            above = outline.before(section.start)
+            if section.start < number and above is not None and _is_prose(lines[above]):
+                yield above
+    if not is_tag(lines[number]) and (lead := outline.lead_in(number)) is not None:
+        yield lead
+    if number - 1 not in shown and not is_item(lines[number]) and _is_prose(lines[number]):
+        yield _paragraph_start(lines, number, shown)
+
+
+def _paragraph_start(lines: list[str], number: int, shown: set[int]) -> int:
+    """Where a lead-in would be that has no look of one."""
+    while number and _is_prose(lines[number - 1]) and not is_item(lines[number - 1]):
+        number -= 1
+        if number in shown:
+            break
+    return number
+
+
+def _remarks(outline: Outline, number: int) -> Iterator[int]:
+    """The sentence below each block that holds a change, which may speak of the block above."""
+    for section in outline.around(number):
+        if section.kind in ("tag", "fence"):
+            below = outline.after(section.end - 1)
+            if below is not None and _is_prose(outline.lines[below]):
+                yield below
+
+
+def _is_prose(line: str) -> bool:
+    if is_blank(line) or heading_rank(line) or is_tag(line):
+        return False
+    return not is_item(line) or is_label(line)

@@ -1,0 +1,135 @@
+"""What a new pin has in common with other conversations, known from hashes alone.
+
+Conversations with the same tools, or else the same first words, are a family. Its note has the
+line hashes of the last prompt that was pinned, and the places where earlier ones parted.
+"""
+
+import re
+from array import array
+from itertools import accumulate
+from typing import Any, NamedTuple
+from zlib import crc32
+
+from . import cost
+from .conversation import WHOLE, Area, Conversation, Mark, Situation
+from .hashing import DIGEST_SIZE, common_length, digest, digest_bytes
+from .prompt.outline import Outline
+from .state import Pin
+
+ONE_SHOTS = 2  # conversations in a row that never went on, after which a new one is taken for such
+_FAMILY_CHARACTERS = 256
+_LINE_HASH = 4
+_LINES_KEPT = 4096
+_MESSAGES_KEPT = 64
+_PARTINGS_KEPT = 8
+_PARTINGS_USED = 2
+_WORTH_A_CUT = 1024  # bytes that it must add to what is shared
+# OpenAI sends the requests of one key to one machine, up to about this many a minute.
+_KEY_REQUESTS, _KEY_SECONDS = 15, 60
+# Sections that tend to differ between conversations. A wrong guess wastes a free marker.
+_OWN_SECTION = re.compile(
+    r"\b(?:cwd|env|environment|project-context|session-overview|user-info|working-directory"
+    r"|memory|memories|todos?|documents|git-status)\b"
+)
+
+
+class Shared(NamedTuple):
+    cuts: list[Mark]  # where to split the pin's blocks
+    marks: list[Mark]  # the ends of what other conversations are known to have, deepest first
+    cache_key: str
+    note: dict[str, Any]
+
+
+def family_of(conversation: Conversation) -> bytes:
+    has_tools = bool(conversation.tools())
+    words = conversation.prompt.text[:_FAMILY_CHARACTERS]
+    opening = conversation.tools_digest if has_tools else words or conversation.history.digest_of(1)
+    return digest([conversation.endpoint, conversation.model, opening])
+
+
+def family_key(conversation: Conversation, shard: int = 0) -> str:
+    return f"rcd-{family_of(conversation).hex()}" + (f"-{shard}" if shard else "")
+
+
+def compare(pin: Pin, situation: Situation) -> Shared:
+    conversation, profile = situation.conversation, situation.profile
+    note: dict[str, Any] = situation.hearsay.family or {}
+    since, count = note.get("opened", (0, 0))
+    since, count = (
+        (since, count + 1) if situation.now - since < _KEY_SECONDS else (situation.now, 0)
+    )
+    if profile.key_scope == "conversation" and situation.hearsay.one_shots < ONE_SHOTS:
+        key = f"rcd-{digest([situation.turn, conversation.history.digests]).hex()}"
+    else:
+        key = family_key(
+            conversation, count // _KEY_REQUESTS if profile.key_scope == "spread" else 0
+        )
+    newer: dict[str, Any] = {"opened": (since, count)}
+    if profile.caches == "prefix":
+        return Shared([], [], key, newer)
+
+    lines = pin.text.split("\n")
+    hashes = array(
+        "I", [crc32(line.encode(errors="replace")) for line in lines[:_LINES_KEPT]]
+    ).tobytes()
+    sizes = list(accumulate((len(line) + 1 for line in lines), initial=0))
+    tools_size = sum(tool.size for tool in conversation.tools())
+
+    def is_worth_a_cut(line: int, after: int = 0) -> bool:
+        too_short = cost.is_too_short_to_cache(tools_size + sizes[line], profile)
+        return not too_short and sizes[line] - sizes[after] >= _WORTH_A_CUT and line < len(lines)
+
+    def prefix(line: int) -> bytes:
+        return digest_bytes(hashes[: line * _LINE_HASH])
+
+    partings = [(line, hashed) for line, hashed in note.get("partings", ())]
+    known = sorted(
+        line for line, hashed in partings if line < len(lines) and prefix(line) == hashed
+    )
+    prompt = digest(pin.parts)
+    seen_whole = prompt in note.get("prompts", ())
+    parted = common_length(hashes, note.get("lines", b""), _LINE_HASH)
+    if not seen_whole and is_worth_a_cut(parted, max((n for n in known if n <= parted), default=0)):
+        known = sorted([*known, parted])
+        partings.append((parted, prefix(parted)))
+    own = _first_own_section(lines, pin)
+    guessed = [own] if own and is_worth_a_cut(own) else []
+
+    marks = [_mark(pin, sizes[line]) for line in reversed(known[-_PARTINGS_USED:])]
+    cuts = sorted({*marks, *(_mark(pin, sizes[line]) for line in guessed)})
+    history = conversation.history.digests[: _MESSAGES_KEPT * DIGEST_SIZE]
+    if seen_whole:
+        marks.insert(0, end_of(pin))
+        same_head = note["prompts"][-1] == prompt
+        if same_head and (messages := common_length(history, note["history"])):
+            marks.insert(0, Mark(Area.MESSAGES, messages))
+    elif note and tools_size:
+        marks.append(Mark(Area.TOOLS))
+    prompts = [*(p for p in note.get("prompts", ()) if p != prompt), prompt]
+    newer |= {"lines": hashes, "history": history, "prompts": prompts[-_PARTINGS_KEPT:]}
+    return Shared(cuts, marks, key, newer | {"partings": partings[-_PARTINGS_KEPT:]})
+
+
+def end_of(pin: Pin) -> Mark:
+    last = max((n for n, part in enumerate(pin.parts) if part), default=None)
+    return Mark(Area.TOOLS) if last is None else Mark(Area.PROMPT, last)
+
+
+def _first_own_section(lines: list[str], pin: Pin) -> int | None:
+    sections = Outline(lines).sections
+    own = (s for s in sections if s.name in pin.style.specific or _OWN_SECTION.search(s.name))
+    return next((section.start for section in own if section.start), None)
+
+
+def _mark(pin: Pin, offset: int) -> Mark:
+    """The place this many characters into the pin's text. No block may be left blank."""
+    previous = Mark(Area.TOOLS)
+    for number, part in enumerate(pin.parts):
+        if part is None:
+            continue
+        if not part[:offset].strip() and offset <= len(part):
+            return previous
+        if offset <= len(part) + 1:
+            return Mark(Area.PROMPT, number, offset if part[offset:].strip() else WHOLE)
+        previous, offset = Mark(Area.PROMPT, number), offset - len(part) - 1
+    return previous

@@ -1,0 +1,175 @@
+"""What a session remembers. Nothing here is changed once it is made."""
+
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
+from typing import Any, NamedTuple
+
+from .conversation import Carrier, Mark, Tool
+from .prompt.change import Patch, patched
+from .prompt.facts import Need, Trends
+from .prompt.view import Style
+
+NOTHING: Mapping[Any, Any] = MappingProxyType({})
+
+
+class Pin(NamedTuple):
+    id: str
+    parts: Sequence[str | None]  # None where the host's block is left out
+    layout: Sequence[str]
+    asked: Style
+    style: Style
+    is_hollow: bool = False  # it lacks text that comes by update
+    cuts: Sequence[Mark] = ()  # where its blocks are split, so that a marker can go there
+
+    @property
+    def text(self) -> str:
+        return "\n".join(part for part in self.parts if part is not None)
+
+
+class ToolSet(NamedTuple):
+    """The tools at the head of a branch's requests."""
+
+    id: str
+    given: bytes  # a hash of the host's list, as it was when they were pinned
+    tools: Sequence[Tool]
+
+
+class Update(NamedTuple):
+    id: str
+    position: int  # it follows this many messages
+    carrier: Carrier
+    need: int = Need.FACT
+    text: str = ""
+    patch: Patch | None = None
+    added_tools: Sequence[Tool] = ()
+    removed_tools: Sequence[str] = ()
+    size: int = 0  # in bytes
+    growth: float = 0  # tokens by which it makes the request larger than the host's
+    drops_text: bool = False
+    is_bulk: bool = False
+    is_partial: bool = False  # what it told is known only together with the updates after it
+
+
+class Habits(NamedTuple):
+    """What a branch's requests have kept of the one before."""
+
+    prompt_odds: float = 0.5
+    history_odds: float = 0.5
+    drops: Sequence[int] = ()  # how many messages each of the last two left out
+    replaced: bool = True  # the last request brought a new bulk of text
+    last_lines: bytes = b""  # hashes of how the last message's last lines begin
+    line_count: int = 0
+    tail: tuple[int, int] | None = None  # the hash of its first line, and the blanks before it
+    winnings: float = 0  # of markers, in tokens
+
+
+class Branch(NamedTuple):
+    """One line of conversation on one endpoint and model, as of its latest request."""
+
+    turn: int
+    thread: int  # a number for people, kept across fresh pins
+    api: str
+    endpoint: str
+    model: str
+    pin: Pin
+    tools: ToolSet
+    updates: Sequence[Update]
+    history: bytes  # a hash for each message
+    history_size: int
+    prompt: bytes  # a hash of the host's
+    given_tools: bytes
+    cache_key: str
+    time: float
+    ttl: float
+    requests: int = 1
+    opening: int = 0  # the messages before this may be anybody's
+    contested: int = 0  # the messages before this came with another prompt too
+    is_superseded: bool = False
+    is_stored: bool = False
+    trends: Trends = NOTHING
+    habits: Habits = Habits()
+    marks: Sequence[Mark] = ()
+    saved: float = 0  # tokens' worth, against the host's own requests
+    replayed: float = 0  # what its updates have cost to replay
+    unread: int = 0  # requests in a row that should have hit the cache, and read nothing
+    inherited: Mapping[str, str] | None = None  # see `inherited`
+
+    def told(self, updates: Sequence[Update]) -> list[str]:
+        """The prompt that the pin and these updates add up to."""
+        return patched(self.pin.text.split("\n"), (u.patch for u in updates if u.patch))
+
+
+class FreezeState(NamedTuple):
+    pin: Pin | None = None
+    update: bytes | None = None  # a hash of the last update, once there has been one
+    unconfirmed: bool = False  # no caller is known to have received it
+    changed_calls: Sequence[str] = ()
+
+
+class Retry(NamedTuple):
+    """A refused request, which is to go again as the host wrote it."""
+
+    history: bytes
+    endpoint: str
+    model: str
+    suspects: Sequence[str]  # what to go without if that succeeds
+    refused: int  # the turn of the first try
+    second: int = 0  # and of the second, once there is one
+
+
+class SessionState(NamedTuple):
+    enabled: bool = True
+    agent: str = ""
+    branches: Sequence[Branch] = ()  # the latest comes last
+    frozen: FreezeState = FreezeState()
+    retries: Sequence[Retry] = ()
+    last_turn: int = 0
+    threads: int = 0
+    totals: Mapping[str, float] = NOTHING
+
+
+class Usage(NamedTuple):
+    total: int | None = None  # of input, over all of the provider's iterations
+    read: int | None = None  # None where the provider says nothing of its cache
+    written: int = 0
+    written_long: int = 0  # of those, the ones for the longer lifetime
+    output: int | None = None
+    context: int | None = None  # the size of the prompt, where that is not `total`
+
+
+class Turn(NamedTuple):
+    """One prepared request, and what came of it."""
+
+    id: int
+    time: float
+    endpoint: str
+    model: str
+    api: str = ""
+    thread: int = 0
+    number: int = 0  # given when its usage is first recorded
+    history: bytes = b""  # one hash of it all
+    is_observed: bool = False  # it went as the host wrote it, whatever rcd would have sent
+    is_altered: bool = False
+    sent: Sequence[str] = ()  # what rcd added that an endpoint may refuse
+    untried: Sequence[str] = ()  # of those, what the request before did not have
+    given: Sequence[str] = ()  # the host's own cache fields
+    settings: Mapping[str, bytes] = NOTHING
+    size: int = 0  # in bytes
+    tail: int = 0  # the bytes at its end that the next request is not expected to have
+    ttl: float = 0
+    longest_ttl: float = 0  # that it could have asked for
+    is_long: bool = False  # its writes are for the longer lifetime
+    minimum: int = 0
+    step: int = 128
+    # Why the cache may miss, as far as is known before sending.
+    cause: str = ""
+    detail: str = ""
+    hint: str = ""  # a cause to give only if nothing else explains a miss
+    expected: int | None = None  # tokens that an earlier request left in the cache
+    idle: float = 0
+    idle_limit: float = 0
+    failed: bool = False
+    repeated: bool = False  # the same request was prepared again
+    inherited: bool = False  # from before a reset, or from the session that was forked
+    usage: Usage | None = None
+    kept_warm: Sequence[Usage] = ()

@@ -1,0 +1,67 @@
+"""The keys of what is kept outside any one session. No note holds any of a request's text."""
+
+from hashlib import sha256
+
+from rcd_protocol.messages import pack
+
+from .engine.conversation import Conversation, History, Speaker
+from .engine.sharing import family_of
+
+DAY = 86_400
+HISTORY_SECONDS = 90 * DAY  # for which it is remembered that a history was seen
+FOR_GOOD = 3650 * DAY
+_REPLIES_BACK = 3  # over which a conversation is looked for
+
+
+def _key(*parts: object) -> bytes:
+    return sha256(pack(parts)).digest()[:16]
+
+
+def lessons_key(endpoint: str, model: str) -> bytes:
+    """What an endpoint has refused: a map from each feature to the time when it is tried again."""
+    return _key("lessons", endpoint, model)
+
+
+def one_shots_key(conversation: Conversation) -> bytes:
+    return _key("one-shots", conversation.endpoint, conversation.model)
+
+
+def family_key(conversation: Conversation) -> bytes:
+    return _key("family", family_of(conversation))
+
+
+def asked_key(session: str | None, conversation: Conversation) -> bytes:
+    """The hash of the prompt that this very history last came with."""
+    return _key(
+        "asked", session, conversation.endpoint, conversation.model, conversation.history.digests
+    )
+
+
+def frozen_key(session: str) -> bytes:
+    """Set once a host has been given an update to keep, which then outlives the session."""
+    return _key("frozen", session)
+
+
+def chain_key(session: str) -> bytes:
+    """Set once a provider has been given an update to keep."""
+    return _key("chain", session)
+
+
+def response_key(response: str) -> bytes:
+    """The session, among those without a name, that a stored response belongs to."""
+    return _key("response", response)
+
+
+def index_keys(history: History, replies: int = _REPLIES_BACK) -> list[bytes]:
+    """Where the session of a conversation without a name is noted, the surest first.
+
+    These are the ends of its latest requests, and the places just before, in case the host does
+    not keep its last words.
+    """
+    ends, position = [len(history)], history.end
+    for _ in range(replies):
+        reply = history.speakers.rfind(Speaker.MODEL, 0, position)
+        position = len(history.speakers[: reply + 1].rstrip(bytes([Speaker.MODEL])))
+        ends.append(position)
+    positions = dict.fromkeys(p for end in ends for p in (end, end - 1) if p > 0)
+    return [_key("index", history.digest_of(p)) for p in positions]

@@ -1,1 +1,0 @@
-"""System prompts as text: their sections, the rewrites at pinning, and updates."""

@@ -1,1 +1,0 @@
-"""What providers take, what they refuse and what they report."""

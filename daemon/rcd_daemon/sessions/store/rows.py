@@ -1,0 +1,184 @@
+"""A session as rows of named fields. A field at its default is left out.
+
+Pins, tools, updates and full runs of history are named by their content, so each is written once
+and shared by the branches that have it.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+from rcd_protocol.messages import pack, unpack
+
+from ..engine.conversation import Mark, Tool
+from ..engine.hashing import DIGEST_SIZE, digest_bytes
+from ..engine.prompt.facts import Trend
+from ..engine.prompt.view import Style
+from ..engine.state import (
+    Branch,
+    FreezeState,
+    Habits,
+    Pin,
+    Retry,
+    SessionState,
+    ToolSet,
+    Turn,
+    Update,
+    Usage,
+)
+from .contract import HEAD
+
+_RUN = 128 * DIGEST_SIZE
+_REQUIRED = object()
+
+Fields = dict[str, Any]
+
+
+def _fields(record: NamedTuple, **instead: Any) -> Fields:
+    defaults = record._field_defaults
+    fields = dict(zip(record._fields, record, strict=True)) | instead
+    return {
+        n: v for n, v in fields.items() if v is not (d := defaults.get(n, _REQUIRED)) and v != d
+    }
+
+
+def _each(records: Any) -> list[Fields] | tuple[()]:
+    return [_fields(record) for record in records] or ()
+
+
+def pack_turn(turn: Turn) -> bytes:
+    usage = None if turn.usage is None else _fields(turn.usage)
+    return pack(_fields(turn, usage=usage, kept_warm=_each(turn.kept_warm)))
+
+
+def unpack_turn(data: bytes) -> Turn:
+    fields = unpack(data)
+    fields["kept_warm"] = [Usage(**usage) for usage in fields.get("kept_warm", ())]
+    if "usage" in fields:
+        fields["usage"] = Usage(**fields["usage"])
+    return Turn(**fields)
+
+
+class Rows:
+    """Turns a session into rows, and packs only what is not among the `stored` ones."""
+
+    def __init__(self, stored: Mapping[str, int], branches: Mapping[int, tuple[Branch, list[str]]]):
+        self._stored, self._known = stored, branches
+        self.new: dict[str, bytes] = {}
+        self.used: set[str] = {HEAD}
+        self.branches: dict[int, tuple[Branch, list[str]]] = {}  # and the rows of each
+
+    def add_session(self, session: SessionState) -> None:
+        pin = session.frozen.pin
+        frozen = _fields(session.frozen, pin=pin and self._pin(pin))
+        turns = [self._branch(branch) for branch in session.branches]
+        head = _fields(session, branches=turns, frozen=frozen, retries=_each(session.retries))
+        self.new[HEAD] = pack(head)
+
+    def _row(self, key: str, fields: Callable[[], object]) -> str:
+        if key not in self._stored and key not in self.new:
+            self.new[key] = pack(fields())
+        self.used.add(key)
+        return key
+
+    def _pin(self, pin: Pin) -> str:
+        def fields() -> Fields:
+            styles = {"asked": _fields(pin.asked), "style": _fields(pin.style)}
+            return _fields(pin, cuts=_each(pin.cuts), **styles)
+
+        return self._row(f"pin {pin.id}", fields)
+
+    def _update(self, update: Update) -> str:
+        key = f"update {update.id}"
+        return self._row(key, lambda: _fields(update, added_tools=_each(update.added_tools)))
+
+    def _run(self, digests: bytes) -> str:
+        return self._row(f"history {digest_bytes(digests).hex()}", lambda: digests)
+
+    def _branch(self, branch: Branch) -> int:
+        known, keys = self._known.get(branch.turn, (None, []))
+        if known is not branch:
+            tools, history = branch.tools, branch.history
+            full = len(history) - len(history) % _RUN
+            runs = [self._run(history[at : at + _RUN]) for at in range(0, full, _RUN)]
+            fields = _fields(
+                branch,
+                pin=self._pin(branch.pin),
+                tools=self._row(
+                    f"tools {tools.id}", lambda: _fields(tools, tools=_each(tools.tools))
+                ),
+                updates=[self._update(update) for update in branch.updates],
+                history={"runs": runs, "rest": history[full:]},
+                trends={key: _fields(trend) for key, trend in branch.trends.items()},
+                habits=_fields(branch.habits),
+                marks=_each(branch.marks),
+            )
+            keys = [
+                f"branch {branch.turn}",
+                fields["pin"],
+                fields["tools"],
+                *fields["updates"],
+                *runs,
+            ]
+            self.new[keys[0]] = pack(fields)
+        self.used.update(keys)
+        self.branches[branch.turn] = branch, keys
+        return branch.turn
+
+
+def unpack_head(data: bytes) -> SessionState:
+    """A session's own fields, without its pins and branches."""
+    return SessionState(**unpack(data) | {"branches": (), "frozen": FreezeState(), "retries": ()})
+
+
+def unpack_session(rows: Mapping[str, bytes]) -> SessionState:
+    made: dict[str, Any] = {}
+
+    def row(key: str) -> Any:
+        if key not in made:
+            made[key] = _READERS[key.partition(" ")[0]](unpack(rows[key]))
+        return made[key]
+
+    def branch(fields: Fields) -> Branch:
+        history = fields["history"]
+        parts = {
+            "pin": row(fields["pin"]),
+            "tools": row(fields["tools"]),
+            "updates": [row(key) for key in fields["updates"]],
+            "history": b"".join(map(row, history["runs"])) + history["rest"],
+            "trends": {key: Trend(**trend) for key, trend in fields.get("trends", {}).items()},
+            "habits": Habits(**fields.get("habits", {})),
+            "marks": [Mark(**mark) for mark in fields.get("marks", ())],
+        }
+        return Branch(**fields | parts)
+
+    head = unpack(rows[HEAD])
+    frozen = head.get("frozen", {})
+    parts = {
+        "branches": [branch(unpack(rows[f"branch {turn}"])) for turn in head["branches"]],
+        "frozen": FreezeState(**frozen | {"pin": frozen.get("pin") and row(frozen["pin"])}),
+        "retries": [Retry(**retry) for retry in head.get("retries", ())],
+    }
+    return SessionState(**head | parts)
+
+
+def _style(fields: Fields) -> Style:
+    return Style(**fields)._replace(specific=tuple(fields.get("specific", ())))
+
+
+def _pin(fields: Fields) -> Pin:
+    cuts = [Mark(**cut) for cut in fields.get("cuts", ())]
+    return Pin(**fields)._replace(
+        asked=_style(fields["asked"]), style=_style(fields["style"]), cuts=cuts
+    )
+
+
+def _tools(fields: Fields, name: str) -> Fields:
+    return fields | {name: [Tool(**tool) for tool in fields.get(name, ())]}
+
+
+_READERS: dict[str, Callable[[Any], object]] = {
+    "pin": _pin,
+    "tools": lambda fields: ToolSet(**_tools(fields, "tools")),
+    "update": lambda fields: Update(**_tools(fields, "added_tools")),
+    "history": bytes,
+}
