@@ -97,7 +97,10 @@ class Preparation:
                 note_success(space, earlier, self._config, turn.time)
         self._put_notes(space, outcome, situation)
         turn = turn._replace(
-            thread=outcome.thread, size=outcome.route.spend.total, tail=outcome.fleeting
+            thread=outcome.thread,
+            settings=conversation.settings,
+            size=outcome.route.spend.total,
+            tail=outcome.fleeting,
         )
         return self._write(
             outcome.intents, situation, causes.foresee(turn, earlier, situation, outcome), earlier
@@ -153,8 +156,10 @@ class Preparation:
         writer = Writer(self._reading, intents, profile, wants_long)
         if not asked.observe:
             writer.fields.drop_refused()
-        given, repairs = writer.fields.given(), len(dialect.edits)
-        if not (asked.observe or situation.as_written):
+        given = writer.fields.given()
+        if situation.as_written:
+            writer.fields.mend_markers(None)  # only what no provider takes
+        elif not asked.observe:
             writer.write()
             if asked.stream_usage and dialect.hides_usage_in_streams and dialect.body.get("stream"):
                 writer.fields.offer("stream_options", {"include_usage": True})
@@ -164,11 +169,10 @@ class Preparation:
         turn = turn._replace(
             history=conversation.history.digest_of(len(conversation.history)),
             is_observed=asked.observe,
-            is_altered=len(dialect.edits) > repairs or bool(dialect.new_headers),
+            is_altered=bool(dialect.edits or dialect.new_headers),
             sent=sorted(writer.sent),
             untried=sorted(writer.sent.difference(tried)),
             given=given,
-            settings=conversation.settings,
             ttl=ttl,
             longest_ttl=profile.long_ttl if profile.long_retention else 0,
             is_long=0 < profile.long_ttl <= ttl,

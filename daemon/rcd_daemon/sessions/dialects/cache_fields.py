@@ -1,6 +1,6 @@
 """Adds the cache fields that an endpoint takes, and mends those that it would refuse."""
 
-from ..engine.conversation import Area, Mark
+from ..engine.conversation import WHOLE, Area, Mark
 from ..engine.hashing import digest
 from ..engine.markers import SLOTS
 from ..engine.step import Intents
@@ -87,12 +87,12 @@ class CacheFields:
             self.sent.add("long_retention")
         return self._dialect.marker(is_breakpoint, is_long)
 
-    def mark(self, path: Path, marker: Json, is_tools: bool = False) -> bool:
+    def mark(self, path: Path, marker: Json, is_tools: bool = False, within: int = WHOLE) -> bool:
         """Marks the last block at a path that takes a marker, unless it has its own."""
         dialect = self._dialect
         content = dialect.at(path)
         blocks = dialect.blocks(content)
-        for n in reversed(range(len(blocks))):
+        for n in reversed(range(min(len(blocks), within))):
             is_tool = is_tools and not blocks[n].get("defer_loading")
             if not (is_tool or (not is_tools and dialect.takes_marker(blocks[n], marker))):
                 continue

@@ -78,7 +78,7 @@ class Reading:
             self._tools_digest,
             lambda: self.tools,
             dialect.fits,
-            self._lines_of,
+            self._texts_of,
             [marker.mark for marker in self.markers],
             {name: digest(body[name]) for name in dialect.settings if self._is_setting(name)},
             self._ttl(),
@@ -119,11 +119,10 @@ class Reading:
         asked += map(self.dialect.at, (["prompt_cache_options", "ttl"], ["prompt_cache_retention"]))
         return max((_SECONDS[ttl] for ttl in map(str, asked) if ttl in _SECONDS), default=None)
 
-    def _lines_of(self, position: int) -> list[str]:
+    def _texts_of(self, position: int) -> list[str]:
         dialect = self._blank
         content = dialect.messages[dialect.lead + position].get(dialect.content_key)
-        texts = [block["text"] for block in dialect.blocks(content) if dialect.is_text(block)]
-        return "\n".join(texts).split("\n")
+        return [block["text"] for block in dialect.blocks(content) if dialect.is_text(block)]
 
     @cached_property
     def tools(self) -> list[Tool]:

@@ -199,8 +199,9 @@ class Writer:
             dialect.edit("set", path, list(filter(None, tools)))
             if host_markers:
                 self.fields.mark(path, host_markers[-1], is_tools=True)
-        if Mark(Area.TOOLS) in intents.marks:
-            self.fields.mark(path, self.fields.marker(Mark(Area.TOOLS)), is_tools=True)
+        for mark in sorted(intents.marks, reverse=True):
+            if mark.area == Area.TOOLS:
+                self.fields.mark(path, self.fields.marker(mark), is_tools=True, within=mark.within)
         if intents.allowed is not None:
             dialect.narrow_tools(reading.listed_tools)
             self.sent.add("allowed_tools")

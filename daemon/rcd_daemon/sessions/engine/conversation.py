@@ -87,7 +87,7 @@ class Mark(NamedTuple):
 
     area: int
     at: int = 0  # a part of the prompt, or a position among the messages
-    within: int = WHOLE  # the characters of that part, or the lines of that message, before it
+    within: int = WHOLE  # how many tools, characters of that part or lines of that message
 
 
 @dataclass
@@ -101,7 +101,7 @@ class Conversation:
     tools: Callable[[], Sequence[Tool]]
     # Whether an update may follow this many messages, by this carrier.
     fits: Callable[[int, Carrier], bool]
-    lines_of: Callable[[int], list[str]]  # the text of a message
+    texts_of: Callable[[int], list[str]]  # the text blocks of a message
     marks: list[Mark] = field(default_factory=list)  # the host's own
     settings: dict[str, bytes] = field(default_factory=dict)  # that a cache depends on
     ttl: float | None = None  # the lifetime that the host asked for
@@ -117,6 +117,9 @@ class Conversation:
     needs_markers: bool = False  # nothing is cached without one, whatever the endpoint
     has_cache_options: bool = False  # the host has said how the provider is to cache
     first_message: int = 0  # its index in the body's own list
+
+    def lines_of(self, position: int) -> list[str]:
+        return "\n".join(self.texts_of(position)).split("\n")
 
 
 class Options(NamedTuple):

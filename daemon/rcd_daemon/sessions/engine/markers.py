@@ -6,6 +6,7 @@ will agree up to there. Markers before the last cost nothing, and go wherever on
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
 from . import cost, tail
@@ -33,13 +34,14 @@ class Marking(NamedTuple):
 
 
 def expected_drops(match: Match | None) -> Sequence[int]:
-    """How many messages each of the last two requests left out of the one before."""
+    """How many messages each of the last few requests left out of the one before."""
     if match is None:
         return ()
     if match.is_retry or match.course is Course.BRANCHED:
         return match.branch.habits.drops
     at_the_end = match.course in (Course.TRIMMED, Course.REWRITTEN) and match.shared
-    return [*match.branch.habits.drops[-1:], match.length - match.reach if at_the_end else 0]
+    dropped = match.length - match.reach if at_the_end else 0
+    return [*match.branch.habits.drops[1 - _MEMORY :], dropped]
 
 
 def learn(match: Match | None, route: Route, situation: Situation, lines: list[str]) -> Habits:
@@ -58,11 +60,14 @@ def learn(match: Match | None, route: Route, situation: Situation, lines: list[s
     is_mended = route.match is None and route.pin.is_hollow and is_wholesale(match.change)
     prompt_held = is_cached and (same_head or is_mended or match.course is Course.COMPACTED)
     history_held = prompt_held and (match.shared > 0 or match.course not in _LOSES_ITS_START)
+    drops = expected_drops(match)
+    is_seam = match.course is Course.REWRITTEN and drops[-1] > min(drops)
     weight = 1 / min(branch.requests + 1, _MEMORY)
     return habits._replace(
         prompt_odds=habits.prompt_odds + (prompt_held - habits.prompt_odds) * weight,
         history_odds=habits.history_odds + (history_held - habits.history_odds) * weight,
-        drops=expected_drops(match),
+        drops=drops,
+        seams=[*dict.fromkeys([match.shared] * is_seam + [*habits.seams])][:SLOTS],
         replaced=is_wholesale(match.change),
         tail=match.dropped_tail or (habits.tail if not habits.last_lines else None),
         **fingerprint,  # type: ignore[arg-type]
@@ -126,7 +131,7 @@ class Placer:
         habits, match, route = self._habits, self._match, self._route
         stable, is_sure = end, True
         if habits.drops and habits.drops[-1]:
-            is_sure = all(habits.drops)
+            is_sure = all(habits.drops[-2:])
             stable = Mark(Area.MESSAGES, len(self._history) - min(filter(None, habits.drops)))
         lines = tail.start(self._lines, habits.tail, self._situation.options.tail)
         if lines is not None:
@@ -200,7 +205,20 @@ class Placer:
         """Places where this conversation or another may one day part, the likeliest first."""
         pin = self._route.pin
         yield end_of(pin)
+        if self._route.tools.given != self._conversation.tools_digest:
+            # The host's new conversations have its present tools, and so only these in common.
+            pairs = zip(self._route.tools.tools, self._conversation.tools(), strict=False)
+            if same := sum(1 for _ in takewhile(lambda p: p[0].exact == p[1].exact, pairs)):
+                yield Mark(Area.TOOLS, 0, same)
         yield from self._shared
+        yield from (Mark(Area.MESSAGES, seam) for seam in self._habits.seams)
+        if (
+            self._lines
+            and self._match
+            and len(texts := self._conversation.texts_of(end.at - 1)) > 1
+        ):
+            # A block behind the user's words is often a reminder, which is dropped in time.
+            yield Mark(Area.MESSAGES, end.at, len(self._lines) - texts[-1].count("\n") - 1)
         yield from reversed(pin.cuts)
         if len(pin.parts) > 1:
             yield Mark(Area.PROMPT, 0)

@@ -55,7 +55,8 @@ class Habits(NamedTuple):
 
     prompt_odds: float = 0.5
     history_odds: float = 0.5
-    drops: Sequence[int] = ()  # how many messages each of the last two left out
+    drops: Sequence[int] = ()  # how many messages each of the last few left out
+    seams: Sequence[int] = ()  # where the history has been rewritten
     replaced: bool = True  # the last request brought a new bulk of text
     last_lines: bytes = b""  # hashes of how the last message's last lines begin
     line_count: int = 0

@@ -46,7 +46,7 @@ def step(session: SessionState, situation: Situation) -> Outcome:
     own = branches.worth_trying(matches)
     match = own[0] if own else None
     contested = privacy.is_contested(matches, situation)
-    drops = min(markers.expected_drops(match), default=0)
+    drops = min(markers.expected_drops(match)[-2:], default=0)
     route = Router(situation, own, contested, drops).best()
 
     hearsay, shared = situation.hearsay, None
