@@ -118,6 +118,15 @@ class Dialect(Draft):
             else []
         )
 
+    def splice(self, path: Path, index: int, blocks: list[Json]) -> None:
+        """Puts blocks in the place of one. Its neighbours, which may be pictures, are not sent."""
+        if type(self.at(path)) is str:
+            self.edit("set", path, blocks)
+            return
+        self.edit("set", [*path, index], blocks[0])
+        for offset, block in enumerate(blocks[1:], 1):
+            self.edit("insert", [*path, index + offset], block)
+
     def parts_of(self, message: Json) -> list[Json]:
         content = message.get(self.content_key)
         return [block for block in content if type(block) is dict] if type(content) is list else []

@@ -120,12 +120,11 @@ class Writer:
             if not head.strip():
                 tail_lines = max(tail_lines - len(lines), 0)
                 continue
-            rest = block["text"][len(head) :]
-            pieces = dialect.marked(
-                unmarked(block) | {"text": head} if rest.strip() else block, marker
-            )
-            pieces += [block | {"text": rest}] * bool(rest.strip())
-            dialect.edit("set", path, [*blocks[:n], *pieces, *blocks[n + 1 :]])
+            pieces = [block]
+            if (rest := block["text"][len(head) :]).strip():
+                pieces = [unmarked(block) | {"text": head}, block | {"text": rest}]
+            pieces[:1] = dialect.marked(pieces[0], marker)
+            dialect.splice(path, n, pieces)
             self.sent.add("breakpoints")
             return
         if dialect.speaker(dialect.messages[index]) == Speaker.USER:

@@ -150,3 +150,10 @@ class Situation(NamedTuple):
     now: float
     turn: int  # the id that this request is to have
     as_written: bool = False  # the provider refused what rcd made of it
+
+    @property
+    def may_mark(self) -> bool:
+        """Whether rcd may add cache markers. A host's own show that an unknown server takes them."""
+        allowed = self.profile.breakpoints
+        allowed = bool(self.conversation.marks) if allowed is None else allowed
+        return allowed and self.profile.caches != "prefix" and not self.as_written

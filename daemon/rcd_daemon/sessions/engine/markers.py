@@ -99,7 +99,7 @@ class Placer:
         has_tail = is_sure and stable < end
         theirs = [mark for mark in conversation.marks if not (has_tail and mark > stable)]
         vacate = stable if len(theirs) < len(conversation.marks) else None
-        if not (profile.breakpoints or (profile.breakpoints is None and conversation.marks)):
+        if not self._situation.may_mark:
             return Marking(habits, [stable] if vacate else [], vacate, fleeting=fleeting)
 
         marks_itself = profile.caches == "breakpoints" and not conversation.needs_markers

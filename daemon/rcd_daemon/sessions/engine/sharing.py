@@ -65,7 +65,7 @@ def compare(pin: Pin, situation: Situation) -> Shared:
             conversation, count // _KEY_REQUESTS if profile.key_scope == "spread" else 0
         )
     newer: dict[str, Any] = {"opened": (since, count)}
-    if profile.caches == "prefix":
+    if not situation.may_mark:
         return Shared([], [], key, newer)
 
     lines = pin.text.split("\n")

@@ -9,7 +9,7 @@ from importlib import import_module
 from typing import Any, Self
 
 from rcd_client import RcdError, Unavailable
-from rcd_client.calls.sessions import Api, Prepared
+from rcd_client.calls.sessions import RETRIES, Api, Prepared
 from rcd_hosts.agent_zero.host import Function, Host, Part
 
 # litellm's arguments include keys and headers. Only these go to the daemon.
@@ -44,7 +44,9 @@ class ModelCall:
     def __init__(self, host: Host, name: str, api: Api, request: dict[str, Any]) -> None:
         self._host, self._api, self._request = host, api, request
         # The prompt is pinned as Agent Zero wrote it.
-        self._chat = host.rcd.session(name, churn=False, skills=False, order=False, tail=_EXTRAS)
+        self._chat = host.rcd.session(
+            name, churn=False, skills=False, tail=_EXTRAS, trust_user=True, agent="agent-zero"
+        )
         self._prepared = Prepared(request)
 
     def prepare(self, default_cache_key: Function) -> dict[str, Any]:
@@ -71,7 +73,7 @@ class ModelCall:
 
     def is_worth_retrying(self, error: Exception) -> bool:
         status = getattr(error, "status_code", None)
-        return status in (400, 422) and bool(
+        return isinstance(status, int) and bool(
             _attempt(self._host, self._chat.record_error, self._prepared, status, error)
         )
 
@@ -143,12 +145,13 @@ def _sessions(host: Host) -> None:
             if args or not (name and host.link.up):
                 return await stock(*args, **request)
             call = ModelCall(host, name, api, request)
-            try:
-                reply = await stock(**call.prepare(default_cache_key))
-            except Exception as error:
-                if not call.is_worth_retrying(error):
-                    raise
-                reply = await stock(**call.prepare(default_cache_key))
+            for retries_left in range(RETRIES, -1, -1):
+                try:
+                    reply = await stock(**call.prepare(default_cache_key))
+                    break
+                except Exception as error:
+                    if not (call.is_worth_retrying(error) and retries_left):
+                        raise
             if request.get("stream"):
                 return UsageTap(reply, call.record, close)
             call.record(_usage_in(reply))

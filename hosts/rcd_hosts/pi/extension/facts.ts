@@ -6,6 +6,9 @@ import type { Api, Destination, Rewrites } from "./wire.ts";
 const APIS: Record<string, Api> = {
   "anthropic-messages": "anthropic",
   "azure-openai-responses": "openai-responses",
+  "bedrock-converse-stream": "bedrock-converse",
+  "google-generative-ai": "gemini",
+  "google-vertex": "gemini",
   "mistral-conversations": "openai-chat",
   "openai-codex-responses": "openai-responses",
   "openai-completions": "openai-chat",
@@ -13,6 +16,8 @@ const APIS: Record<string, Api> = {
 };
 const VIRTUAL_API = "pi-virtual";
 const LINEAGE = "rcd-session";
+// The sections of Pi's prompt that differ from one project to the next.
+const SPECIFIC = ["project_context", "cwd", "session-overview"];
 const DEFAULT_THRESHOLD = 90;
 
 /** A virtual model routes each request to a physical one, which only the payload names. */
@@ -28,9 +33,7 @@ export function destination(ctx: ExtensionContext, modelId: unknown): Destinatio
   const api = model && APIS[model.api];
   if (!api) return undefined;
   const compat = model.compat as { supportsMidConvoSystemMessages?: boolean } | undefined;
-  // Codex takes later instructions only in the developer role, which its body does not show.
-  const system_messages =
-    model.api !== "openai-codex-responses" && compat?.supportsMidConvoSystemMessages;
+  const system_messages = compat?.supportsMidConvoSystemMessages;
   // Pi has its own settings for cache keys and markers. Where it sends none, none is wanted.
   const takes = { prompt_cache_key: false, breakpoints: false };
   return {
@@ -81,8 +84,8 @@ function isOn(variable: string): boolean {
 export function rewrites(): Rewrites {
   if (isOn("PI_CACHE_GUARD_NO_PROMPT_REWRITE"))
     return { churn: false, order: false, skills: false };
-  if (isOn("PI_CACHE_GUARD_NO_SKILL_COMPRESSION")) return { skills: false };
-  return { skills: process.env.PI_CACHE_GUARD_SKILLS || undefined };
+  if (isOn("PI_CACHE_GUARD_NO_SKILL_COMPRESSION")) return { skills: false, specific: SPECIFIC };
+  return { skills: process.env.PI_CACHE_GUARD_SKILLS || undefined, specific: SPECIFIC };
 }
 
 export function isVerbose(): boolean {

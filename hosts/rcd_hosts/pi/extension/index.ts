@@ -7,7 +7,7 @@ import { Daemon } from "./daemon.ts";
 import * as facts from "./facts.ts";
 import { describeTurn, log, percent, reason, tell } from "./report.ts";
 
-// An endpoint may name the fields that it refuses one at a time.
+// The daemon says when to send again. This only bounds a request that is never the same twice.
 const RETRIES_IN_A_ROW = 4;
 
 // Pi loads this module anew for each session and reload, and these are to last for the process.
@@ -65,7 +65,7 @@ export default function (pi: ExtensionAPI): void {
   pi.on("before_provider_request", ({ payload }, ctx) => {
     if (!state.enabled) return undefined;
     return orCarryOn(ctx, async () => {
-      const { model = ctx.model?.id } = payload as { model?: unknown };
+      const { modelId = ctx.model?.id, model = modelId } = payload as Record<string, unknown>;
       const destination = facts.destination(ctx, model);
       // A body without messages gets no edits, but its turn is counted.
       const body = new Body(destination ? payload : { model });
@@ -76,6 +76,8 @@ export default function (pi: ExtensionAPI): void {
         parent: facts.parentSession(ctx),
         body: body.forWire,
         edits: true,
+        agent: "pi",
+        trust_user: true,
       });
       if (asking && request !== null) pending = { request, status: 0 };
       return edits.length ? body.edited(edits) : undefined;

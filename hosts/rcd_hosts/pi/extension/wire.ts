@@ -4,13 +4,14 @@ import { stat } from "node:fs/promises";
 import { connect } from "node:net";
 import { decodeMultiStream, encode } from "./vendor/msgpack/index.mjs";
 
-export type Api = "openai-chat" | "openai-responses" | "anthropic";
+export type Api = "openai-chat" | "openai-responses" | "anthropic" | "gemini" | "bedrock-converse";
 export type Edit = [operation: "set" | "insert" | "delete", path: (string | number)[], unknown];
 
 export interface Rewrites {
   churn?: boolean;
   order?: boolean;
   skills?: string | false;
+  specific?: string[];
 }
 
 export interface Destination {
@@ -22,6 +23,8 @@ export interface Destination {
 interface Preparing extends Rewrites, Destination {
   body: unknown;
   edits: true;
+  agent: string;
+  trust_user: boolean;
   parent?: string;
   compacted?: boolean;
   warmup?: boolean;

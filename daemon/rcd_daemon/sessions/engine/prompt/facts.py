@@ -48,7 +48,7 @@ Trends = Mapping[bytes, Trend]
 class Verdict(NamedTuple):
     need: Need
     drops_text: bool  # that the model was told, and that might be private
-    replaced: set[int]  # the old lines of clocks and ids
+    replaced: set[int]  # the old lines of facts that have a new value
     rules_removed: int  # in characters
 
 
@@ -121,7 +121,10 @@ def judge(
             removed |= gone
             added |= come
     if removed:
-        removed -= fact_lines(old, volatile, removed)
+        lapsed = fact_lines(old, volatile, removed)
+        removed -= lapsed
+        filled_again = (hunk for hunk in change.hunks if change.added_at(hunk))
+        replaced.update(n for h in filled_again for n in range(h.start, h.end) if n in lapsed)
     if added:
         added -= fact_lines(new, volatile, added)
     need = Need.ADDITION if added else Need.FACT
