@@ -153,7 +153,7 @@ class Situation(NamedTuple):
 
     @property
     def may_mark(self) -> bool:
-        """Whether rcd may add cache markers. A host's own show that an unknown server takes them."""
+        """Whether rcd may add markers. A host's own show that an unknown server takes them."""
         allowed = self.profile.breakpoints
         allowed = bool(self.conversation.marks) if allowed is None else allowed
         return allowed and self.profile.caches != "prefix" and not self.as_written

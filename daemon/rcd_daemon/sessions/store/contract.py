@@ -1,7 +1,8 @@
 """What a store must do. It keeps bytes, and knows nothing of what they mean.
 
 A session is a set of named rows, a log of turns, and a version that every commit changes. A note
-belongs to no session: it has a key, a value and a time at which it expires.
+belongs to no session: it has a key, a value and a time at which it expires. Tallies
+outlive sessions too: they are sums, kept in books by period and key.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -24,6 +25,13 @@ class Note(NamedTuple):
     expires: float
 
 
+class Tally(NamedTuple):
+    book: str
+    period: int  # a time, rounded down
+    key: bytes
+    counts: Mapping[str, int]  # in a commit, what to add to each sum
+
+
 class Commit(NamedTuple):
     rows: Mapping[str, bytes]
     dropped_rows: Sequence[str]
@@ -31,6 +39,7 @@ class Commit(NamedTuple):
     notes: Sequence[Note]
     is_use: bool  # whether it puts off the session's expiry
     clears_turns: bool = False  # before its own are added
+    tallies: Sequence[Tally] = ()
 
 
 class Store(Protocol):
@@ -51,6 +60,9 @@ class Store(Protocol):
 
     def heads(self) -> Iterator[tuple[str, float, bytes]]:
         """Each session's name, last use and head row, the latest first."""
+
+    def tallies(self, book: str, since: int) -> Iterator[Tally]:
+        """A book's sums, from a period on, in no order."""
 
     def forget(self, session: str, notes: Sequence[bytes]) -> bool:
         """Erases a session and these notes, so that its text is nowhere in the store."""

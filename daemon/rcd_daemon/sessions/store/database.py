@@ -27,6 +27,9 @@ _SCHEMA = (
         data BLOB NOT NULL, PRIMARY KEY (session, id)) WITHOUT ROWID""",
     """CREATE TABLE notes (
         key BLOB PRIMARY KEY, value BLOB NOT NULL, expires REAL NOT NULL) WITHOUT ROWID""",
+    """CREATE TABLE tallies (
+        book TEXT NOT NULL, period INTEGER NOT NULL, key BLOB NOT NULL, counts BLOB NOT NULL,
+        PRIMARY KEY (book, period, key)) WITHOUT ROWID""",
     "CREATE INDEX notes_by_expiry ON notes (expires)",
     f"PRAGMA user_version = {VERSION}",
 )

@@ -12,7 +12,7 @@ from rcd_protocol.limits import MEBIBYTE
 from rcd_protocol.messages import pack, unpack
 
 from ..engine.state import Branch, SessionState, Turn
-from .contract import ABSENT, TURNS_KEPT, Commit, Note, Store
+from .contract import ABSENT, TURNS_KEPT, Commit, Note, Store, Tally
 from .rows import Rows, pack_turn, unpack_head, unpack_session, unpack_turn
 
 T = TypeVar("T")
@@ -50,6 +50,7 @@ class Workspace:
         self.clears_turns = False
         self.new_turns: dict[int, Turn] = {}
         self.new_notes: list[Note] = []
+        self.new_tallies: list[Tally] = []  # only together with a turn
 
     def start_anew(self, name: str, state: SessionState) -> None:
         """Commits to a new session of this name instead."""
@@ -131,6 +132,7 @@ class Keeper:
             space.new_notes,
             space.is_use,
             space.clears_turns,
+            space.new_tallies,
         )
         if (version := self.store.commit(space.name, loaded.version, commit)) is None:
             return False

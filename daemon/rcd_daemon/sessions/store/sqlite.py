@@ -10,7 +10,7 @@ from rcd_protocol.limits import MEBIBYTE
 from rcd_protocol.messages import pack, unpack
 
 from . import contract
-from .contract import ABSENT, HEAD, Commit, Snapshot
+from .contract import ABSENT, HEAD, Commit, Snapshot, Tally
 from .database import Database
 
 DAY = 86_400
@@ -82,10 +82,26 @@ class SqliteStore:
                 )
             db.executemany("REPLACE INTO turns VALUES (?, ?, ?)", [(row, *t) for t in commit.turns])
             db.executemany("REPLACE INTO notes VALUES (?, ?, ?)", commit.notes)
+            for tally in commit.tallies:
+                self._add(db, tally)
             self._until_sweep -= sum(map(len, commit.rows.values())) + _SWEEP_BYTES // _SWEEP_WRITES
             if self._until_sweep <= 0:
                 self._sweep(db, row)
         return new_version
+
+    @staticmethod
+    def _add(db: sqlite3.Connection, tally: Tally) -> None:
+        query = "SELECT counts FROM tallies WHERE book = ? AND period = ? AND key = ?"
+        found = db.execute(query, tally[:3]).fetchone()
+        sums = unpack(found[0]) if found else {}
+        sums |= {name: sums.get(name, 0) + count for name, count in tally.counts.items()}
+        db.execute("REPLACE INTO tallies VALUES (?, ?, ?, ?)", (*tally[:3], pack(sums)))
+
+    def tallies(self, book: str, since: int) -> Iterator[Tally]:
+        with self._file.transaction(writes=False) as db:
+            query = "SELECT period, key, counts FROM tallies WHERE book = ? AND period >= ?"
+            found = db.execute(query, (book, since)).fetchall()
+        return (Tally(book, period, key, unpack(counts)) for period, key, counts in found)
 
     def turn(self, session: str, number: int) -> bytes | None:
         return next(iter(self._turns(session, "AND id = ?", number)), None)
