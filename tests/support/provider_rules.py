@@ -83,8 +83,8 @@ def check(
     alternates=False,
     bind_thinking=False,
 ):
-    """`refuses` names fields, or keys or types of blocks, and with `dialect=None` the error does not
-    say which. `alternates` is Gemma's template.
+    """`refuses` names fields, or keys or types of blocks, and with `dialect=None` the error does
+    not say which. `alternates` is Gemma's template.
     """
     found = read(api, body)
     for field in refuses:

@@ -64,6 +64,12 @@ def as_written(api, body):
     return Reading("\n".join(itertools.chain(*system)), [], list(filter(None, history)))
 
 
+def pin_of(api, body, expected=None):
+    """The request's own system prompt. `expected` is as in `read`."""
+    system = _parts(api, body)[0]
+    return expected if expected in _pins(system) else next(_pins(system))
+
+
 def apply(pin, *texts):
     """The prompt after the updates in `texts`, such as those of `freeze_system`."""
     quotes = [("user", 0, found) for text in texts for found in _UPDATE.finditer(text)]
@@ -124,7 +130,8 @@ def _updates_and_history(messages):
             content = [_cut_from_block(block, found) for block in content]
             content = _cut_from_front(content, found, "user")
         quotes += [(channel, len(history), match) for channel, match in found]
-        if plain := _plain(message, content):
+        plain = _plain(message, content)
+        if plain and (content or not found or message.get("role") != "user"):
             history.append(plain)
     return quotes, history
 
