@@ -1,0 +1,76 @@
+"""Never dearer: over a conversation, the bill is at most 2% above the host's own."""
+
+import random
+
+import pytest
+
+from tests.daemon.sessions import judging
+from tests.daemon.sessions.judging import every_endpoint, told
+from tests.daemon.sessions.stories import Story
+from tests.support.endpoints import Habits
+from tests.support.judge import Judge
+
+clients, seeds = judging.clients, judging.seeds
+
+TURNS = 20
+
+
+def assert_at_most(times, judge):
+    assert judge.bill <= times * judge.bare_bill, f"dearer: {judge.bill / judge.bare_bill:.3f}x"
+
+
+@every_endpoint
+@pytest.mark.parametrize("trust", [False, True], ids=["default", "trusted"])
+def test_no_conversation_is_dearer(clients, seeds, endpoint, trust):
+    for seed in seeds(2):
+        judge = Judge(clients, trust_user=trust)
+        with told(Story(seed)) as story:
+            story.play(judge, endpoint, TURNS)
+            assert_at_most(1.02, judge)
+
+
+@every_endpoint
+def test_no_conversation_with_pauses_is_dearer(direct, seeds, endpoint):
+    for seed in seeds(2):
+        judge, chance = Judge([direct]), random.Random(seed)
+        pauses = chance.choice([[5, 5, 5, 400], [5, 2000, 4000], [400], [4000]])
+        with told(Story(seed)) as story:
+            story.send(judge, endpoint)
+            for _ in range(TURNS):
+                judge.wait(chance.choice(pauses))
+                story.step(judge, endpoint)
+            assert_at_most(1.02, judge)
+
+
+@every_endpoint
+def test_many_conversations_of_one_host_are_not_dearer(clients, seeds, endpoint):
+    """Without rcd they would share their rules and tools in the cache."""
+    for seed in seeds(1):
+        judge = Judge(clients)
+        for n in range(8):
+            story = Story(f"{seed} person {n}", host=seed)
+            story.own = [f"The customer is {story.word()}."]
+            story.play(judge, endpoint, story.chance.randint(1, 4), session=n)
+        with told(story):
+            assert_at_most(1.02, judge)
+
+
+@every_endpoint
+def test_one_shots_that_share_nothing_stop_buying_writes(clients, seeds, endpoint):
+    judge = Judge(clients)
+    for seed in seeds(TURNS):
+        story = Story(seed)
+        story.habits = Habits()
+        story.send(judge, endpoint, session=seed)
+    assert_at_most(1.05, judge)
+
+
+@every_endpoint
+def test_a_clock_no_longer_costs_the_prefix(clients, seeds, endpoint):
+    """The bound above would also hold if rcd did nothing."""
+    for seed in seeds(1):
+        judge = Judge(clients)
+        with told(Story(seed, {"clock": 1})) as story:
+            story.wordy, story.clock_first = 400, True
+            story.play(judge, endpoint, TURNS)
+            assert_at_most(0.6, judge)
