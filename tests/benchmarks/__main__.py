@@ -16,6 +16,8 @@ BENCHMARKS = (
     "tokens",
     "fairness",
     "sessions",
+    "bill",
+    "real_edits",
     "prefix_cache",
     "pi",
     "agent_zero",
@@ -29,10 +31,11 @@ def main():
         compileall.compile_dir(package.__path__[0], quiet=1)
     for name in parser.parse_args().names or BENCHMARKS:
         module = importlib.import_module(f"tests.benchmarks.{name}")
-        print(f"\n### {module.__doc__.splitlines()[0].rstrip('.')}\n\n{HEADER}")
+        title = module.__doc__.splitlines()[0].rstrip(".")
+        print(f"\n### {title}\n\n{getattr(module, 'HEADER', HEADER)}")
         try:
             for row in module.rows():
-                print(as_markdown(row), flush=True)
+                print(row if isinstance(row, str) else as_markdown(row), flush=True)
         except Skip as reason:
             print(f"\nSkipped: {reason}")
 

@@ -2,6 +2,7 @@
 
 A benchmark is a module here with `def rows() -> Iterator[Row]`, listed in `__main__.py`. It may
 raise `Skip`. Every figure is a ratio of two things measured in turn, since machines are noisy.
+One whose table has other columns brings its own `HEADER`, and yields the lines.
 """
 
 import asyncio
