@@ -65,6 +65,7 @@ def read(api, body):
     add("system", "system", body.get("system") or body.get("instructions") or gemini.get("parts"))
     for m, message in enumerate(messages_of(api, body)):
         place, role = f"messages.{m}", message.get("role", "item")
+        role = "assistant" if role == "model" else role
         add(f"{place}.content", role, message.get("content", message.get("parts")), m)
         if rest := {k: v for k, v in message.items() if k not in _UNREAD and v is not None}:
             found.append(Unit(place, role, rest, None, m))
