@@ -6,6 +6,7 @@ import re
 import uuid
 from collections import Counter
 
+from tests.support import reader
 from tests.support.provider import Model
 from tests.support.provider_rules import Refusal, flatten, units
 
@@ -61,7 +62,8 @@ def system_of(api, body):
         content = body["messages"][0]["content"]
     else:
         content = body["system" if api == "anthropic" else "instructions"]
-    return content if isinstance(content, str) else "\n".join(block["text"] for block in content)
+    texts = [content] if isinstance(content, str) else [block["text"] for block in content]
+    return "".join(text if text.endswith("\n") else text + "\n" for text in texts[:-1]) + texts[-1]
 
 
 def text_of(api, body):
@@ -130,7 +132,7 @@ class Agent:
         return self.text.startswith(text_of(self.api, self.sent[earlier]))
 
     def in_force(self):
-        return in_force(self.system, updates_in(self.api, self.sent[-1]))
+        return lines(reader.read(self.api, self.sent[-1]).prompt)
 
     def misses(self):
         return [miss for miss in self.chat.explain()["misses"] if miss["cause"] != "cold"]
@@ -150,21 +152,7 @@ def lines(text):
 
 def in_force(system, updates):
     """The lines that a model is left with, having read the updates by their words alone."""
-    rules, values = lines(system), {}
-    for update in updates:
-        suffix = _UPDATE.fullmatch(update)[1]
-        inner = update.split("\n", 1)[1].rsplit("\n", 1)[0]
-        element = rf"<(added|removed){suffix}(?: [^\n]*)?>\n(.*?)\n</\1{suffix}>"
-        for kind, text in re.findall(element, inner, re.DOTALL):
-            if kind == "added":
-                rules += lines(text)
-            else:
-                rules -= lines(text)
-                values = {label: line for label, line in values.items() if line not in lines(text)}
-        rest = re.sub(element, "", inner, flags=re.DOTALL)
-        for line in lines(rest.partition("Current values, replacing earlier ones:")[2]):
-            values[line.partition(":")[0]] = line
-    return rules + Counter(values.values())
+    return lines(reader.apply(system, *updates))
 
 
 def skills_block(numbers):

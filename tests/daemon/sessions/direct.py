@@ -1,6 +1,7 @@
 """The real client and the real sessions, with the wire's encoding but without its socket."""
 
 from rcd_client import Client
+from rcd_daemon.config import Config, parse
 from rcd_protocol import messages, methods
 
 
@@ -9,7 +10,7 @@ class Direct(Client):
         super().__init__(autostart=False)
         self.now = 1_800_000_000.0
         self._make = make
-        self.sessions = make(self._clock, {})
+        self.sessions = make(self._clock, Config())
 
     def _clock(self):
         return self.now
@@ -17,7 +18,7 @@ class Direct(Client):
     def restart(self, config=None):
         """Drops all that was in memory."""
         self.sessions.close()
-        self.sessions = self._make(self._clock, config or {})
+        self.sessions = self._make(self._clock, parse(config or {}))
 
     def _request(self, request, deadline):
         args = methods.find(request.method).check(messages.unpack(messages.pack(request.args)))

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rcd_client import AsyncClient, BadRequest, Layer
-from rcd_daemon.sessions.prompt.diff import diff
+from rcd_daemon.sessions.engine.prompt.diff import diff
 from tests.daemon.sessions.agent import PROMPT, in_force, lines, name
 
 

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 import pytest
 
 from rcd_client import BadFile, BadRequest
-from rcd_daemon.sessions.providers.refusals import refused
+from rcd_daemon.sessions.dialects.refusals import refused
 from tests.daemon.sessions.agent import OPENAI, PROMPT, Agent, lines, tool
 from tests.support.daemon import Daemon
 from tests.support.provider import Model
@@ -178,7 +178,7 @@ def test_an_overlong_key_is_shortened_without_blaming_keys(direct):
 )
 def test_an_unrelated_error_teaches_nothing(status, error):
     sent = ["prompt_cache_key", "breakpoints", "long_retention", "system_messages"]
-    assert refused(status, error, sent) == []
+    assert refused(status, error, sent, []) == []
 
 
 def test_an_error_about_what_was_not_sent_is_not_worth_a_retry(direct):
