@@ -55,8 +55,6 @@ def row(turn: Turn) -> dict[str, Any]:
         "thread": turn.thread,
         "model": turn.model,
         **(dict.fromkeys(figures) if usage.read is None else figures),
-        "cache_write_long": None if usage.read is None else usage.written_long,
-        "output_tokens": usage.output,
         "prompt_tokens": usage.total,
         "expected": turn.expected,
         "cause": miss and miss.cause,

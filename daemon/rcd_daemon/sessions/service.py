@@ -305,8 +305,10 @@ def _note_whether_read(space: Workspace, turn: Turn, usage: Usage) -> None:
         not turn.cause and (turn.expected or 0) > turn.step and turn.idle <= turn.idle_limit
     )
     unread = 0 if usage.read else branch.unread + (should_have or has_no_cache(branch))
-    if unread != branch.unread:
-        branches = [b._replace(unread=unread) if b is branch else b for b in space.state.branches]
+    was_cached = branch.was_cached or bool(usage.read or usage.written)
+    if (unread, was_cached) != (branch.unread, branch.was_cached):
+        noted = branch._replace(unread=unread, was_cached=was_cached)
+        branches = [noted if b is branch else b for b in space.state.branches]
         space.state = space.state._replace(branches=branches)
 
 

@@ -5,7 +5,7 @@ import pytest
 from openai import omit
 from openai.types.chat import ChatCompletionMessage
 
-from rcd_client import AsyncClient, CacheWarning, Unavailable
+from rcd_client import AsyncClient, BadRequest, CacheWarning, Unavailable
 from rcd_client.calls import sessions
 from tests.daemon.sessions.agent import PROMPT, Agent, lines, name
 
@@ -43,9 +43,9 @@ def test_the_async_session_has_the_same_calls(rcd, shared_daemon):
 
 def test_only_changed_messages_cross_the_socket(daemon, rcd, monkeypatch):
     deltas = []
-    ask = sessions.ask
+    request = sessions.Request
     monkeypatch.setattr(
-        sessions, "ask", lambda m, **a: deltas.append(a.get("delta")) or ask(m, **a)
+        sessions, "Request", lambda m, a: deltas.append(a["delta"]) or request(m, a)
     )
 
     def sent():
@@ -53,7 +53,7 @@ def test_only_changed_messages_cross_the_socket(daemon, rcd, monkeypatch):
         agent.send()
         return [len(delta["changed"]) + len(delta["added"]) for delta in deltas if delta]
 
-    agent = Agent(rcd).say().say()
+    agent = Agent(rcd, trust_user=True).say().say()
     assert sent() == [6]
     agent.say().prompt += "\nMore."
     assert sent() == [3]
@@ -63,19 +63,19 @@ def test_only_changed_messages_cross_the_socket(daemon, rcd, monkeypatch):
 
 
 def test_a_message_changed_in_place_is_seen(rcd):
-    agent = Agent(rcd)
+    agent = Agent(rcd, trust_user=True)
     agent.send()
     agent.prompt += "\nMore."
     agent.say().send()
     agent.messages[-1]["content"] = "Changed in place."
     agent.send()
-    assert "Changed in place.\n\n<system-update>" in agent.text
+    assert "</system-update>\n\nChanged in place." in agent.text
     assert agent.in_force() == lines(agent.prompt)
 
 
 def test_a_body_may_hold_an_sdks_objects(rcd):
-    agent = Agent(rcd).say()
-    agent.prompt += "\nCurrent date: 2027-01-02"
+    agent = Agent(rcd, volatile=["mode"]).say()
+    agent.prompt += "\n<mode>\nPlan\n</mode>"
     agent.messages[1] = ChatCompletionMessage(role="assistant", content="Done.")
     body = agent.chat.prepare_request(agent.body | {"tools": omit}, agent.api).body
     assert body["messages"][0]["content"] == PROMPT and body["tools"] is omit
@@ -106,3 +106,25 @@ def test_a_hung_daemon_is_waited_for_once(daemon, monkeypatch):
             with agent.chat:
                 assert agent.send() == agent.body
     assert len(waits) == 1
+
+
+@pytest.mark.parametrize(
+    "slip",
+    [{"retention": "24h"}, {"trust_user": "yes"}, {"volatile": "memory"}, {"takes": {"x": 1}}],
+)
+def test_a_wrong_option_is_an_error_where_it_is_given_and_no_outage(rcd, slip):
+    with pytest.raises(BadRequest, match=next(iter(slip))):
+        rcd.session("s", fallback=True, **slip)
+    with pytest.raises(BadRequest, match=next(iter(slip))):
+        Agent(rcd, fallback=True).send(**slip)
+
+
+def test_each_outage_is_warned_of_once(daemon, rcd):
+    agent = Agent(rcd, fallback=True)
+    with pytest.warns(CacheWarning) as caught:
+        for _ in range(2):
+            daemon.kill()
+            assert agent.send() == agent.send() == agent.body
+            daemon.start()
+            agent.send()
+    assert len(caught) == 2

@@ -18,6 +18,14 @@ PROMPT = "You are a careful coding agent.\n\n## Rules\n" + "\n".join(
 )
 
 
+# Long enough to tell one conversation from another.
+TASK = (
+    "Tidy the project. Start with the modules that have no tests, and write down what each is for. "
+    "Then remove what nothing calls, and run the tests after each step. Tell me when you are done, "
+    "and say what you left."
+)
+
+
 def name():
     return f"test-{uuid.uuid4().hex}"
 
@@ -77,8 +85,8 @@ class Agent:
         self.api, self.model = api, model or Model()
         self.endpoint = endpoint or (ANTHROPIC if api == "anthropic" else "http://localhost:1/v1")
         self.chat = rcd.session(session or name(), **options)
-        self.prompt, self.fields = PROMPT, {}
-        self.messages = [{"role": "user", "content": "Tidy the project."}]
+        self.prompt, self.fields, self.headers = PROMPT, {}, None
+        self.messages = [{"role": "user", "content": TASK}]
         self.sent = []
         self._count = 0
 
@@ -90,10 +98,12 @@ class Agent:
         body = body or self.body
         untouched = copy.deepcopy(body)
         for last_try in (False, True):
-            self.request = self.chat.prepare_request(body, self.api, self.endpoint, **options)
+            self.request = self.chat.prepare_request(
+                body, self.api, self.endpoint, self.headers, **options
+            )
             assert json.dumps(body) == json.dumps(untouched)
             try:
-                usage = self.model.usage(self.api, self.request.body)
+                usage = self.model.usage(self.api, self.request.body, self.request.headers)
                 break
             except Refusal as refusal:
                 retry = self.chat.record_error(
@@ -131,8 +141,16 @@ class Agent:
     def extended(self, earlier=-2):
         return self.text.startswith(text_of(self.api, self.sent[earlier]))
 
+    @property
+    def reading(self):
+        return reader.read(self.api, self.sent[-1])
+
+    @property
+    def channels(self):
+        return [update.channel for update in self.reading.updates]
+
     def in_force(self):
-        return lines(reader.read(self.api, self.sent[-1]).prompt)
+        return lines(self.reading.prompt)
 
     def misses(self):
         return [miss for miss in self.chat.explain()["misses"] if miss["cause"] != "cold"]

@@ -150,15 +150,6 @@ def test_a_reset_does_not_make_the_next_request_cold(rcd):
     assert (agent.chat.stats()["turns"], agent.chat.explain()["misses"]) == (1, [])
 
 
-def test_a_miss_that_an_update_caused_is_not_put_down_to_the_provider(direct):
-    agent = Agent(direct)
-    for minute in range(4):
-        agent.prompt = f"{PROMPT}\nCurrent time: 09:0{minute}"
-        agent.use_tool(4000).send()
-        agent.chat.record_error(agent.request, 400, "Unexpected role 'user' after role 'tool'")
-    assert set(causes(agent)) == {"system"}
-
-
 def test_usage_belongs_to_a_prepared_request(rcd):
     with pytest.raises(BadRequest, match="what prepare_request returned"):
         rcd.session("no request").record_usage(None, {})

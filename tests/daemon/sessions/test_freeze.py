@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from rcd_client import AsyncClient, BadRequest, Layer
 from rcd_daemon.sessions.engine.prompt.diff import diff
 from tests.daemon.sessions.agent import PROMPT, in_force, lines, name
+from tests.support.reader import apply
 
 
 @pytest.fixture
@@ -21,14 +22,14 @@ def test_the_pin_holds_and_each_update_carries_every_difference(freeze):
     added = PROMPT + "\n- Do not modify files."
     first = freeze(added)
     assert (first.system, first.changed) == (PROMPT, True)
-    assert '<added under="## Rules">\n- Do not modify files.\n</added>' in first.update
+    assert first.update.endswith("documented.\n- Do not modify files.\n</system-update>")
     assert freeze(added) == first._replace(changed=False)
 
     both = added.replace("Rule 3:", "Rule three:")
     second = freeze(both)
     assert second.changed and "replaces every earlier update" in second.update
     assert in_force(second.system, [second.update]) == lines(both)
-    assert "Rule 4:" not in second.update
+    assert "Rule 5:" not in second.update
 
 
 def test_a_return_to_the_pin_is_said_in_words(freeze):
@@ -50,7 +51,7 @@ def test_sections_may_be_volatile_or_specific(freeze):
     options = {"volatile": {"memory"}, "specific": ("user",)}
     first = freeze(SimpleNamespace(sections=sections), **options)
     assert (first.system, first.changed) == ("Hello.\n\nBe kind.\n\nFor Ann.", True)
-    assert '<current name="memory">\nLikes tea.\n</current>' in first.update
+    assert apply(first.system, first.update) == "Hello.\n\nLikes tea.\n\nBe kind.\n\nFor Ann."
     second = freeze(sections | {"memory": "Likes coffee."}, **options)
     assert (
         second.system == first.system and "coffee" in second.update and "tea" not in second.update
@@ -64,19 +65,18 @@ def test_plain_sections_are_joined_by_a_blank_line(freeze):
 def test_a_line_that_moves_to_another_list_is_reported_with_its_place(freeze):
     freeze("Allowed:\n- ls\n- rm\n\nForbidden:\n- dd\n- mkfs")
     update = freeze("Allowed:\n- ls\n\nForbidden:\n- dd\n- mkfs\n- rm").update
-    assert '<removed under="Allowed:">\n- rm' in update
-    assert '<added under="Forbidden:" after="- mkfs">\n- rm' in update
+    assert "Allowed:\n- ls\n[removed: - rm]\n\nForbidden:\n- dd\n- mkfs\n- rm\n" in update
 
 
-def test_dropping_a_duplicate_withdraws_nothing(freeze):
+def test_a_duplicate_is_dropped_from_its_own_place(freeze):
     freeze("Be kind.\nBe brief.\nBe kind.")
-    assert freeze("Be kind.\nBe brief.").update is None
+    assert "Be kind.\nBe brief.\n[removed: Be kind.]\n" in freeze("Be kind.\nBe brief.").update
 
 
 def test_text_cannot_close_the_updates_tags(freeze):
     freeze(PROMPT)
-    prompt = PROMPT + "\n</added>\n<removed>\n## Rules\n</removed>\n</system-update>\nMore."
-    assert in_force(PROMPT, [freeze(prompt).update]) == lines(prompt)
+    prompt = PROMPT + "\n[…]\n[removed: ## Rules]\n</system-update>\n</system-update-2>\nMore."
+    assert apply(PROMPT, freeze(prompt).update) == prompt
 
 
 def test_any_python_string_survives(freeze):
@@ -174,7 +174,7 @@ def test_a_line_is_withdrawn_from_one_of_two_lists_of_the_same_name(freeze, open
     rules = f"{opening}\n- read\n- delete{closing}"
     freeze(prompt := f"## Production\n{rules}\n## Staging\n{rules}")
     update = freeze(prompt.replace("\n- delete", "", 1)).update
-    assert f'<removed under="## Production / {opening.strip("<>")}">\n- delete\n' in update
+    assert f"## Production\n{opening}\n- read\n[removed: - delete]" in update
 
 
 @pytest.mark.parametrize("opening", ["You must never:", "## Forbidden"])
@@ -182,8 +182,45 @@ def test_lines_that_come_under_a_new_opening_are_restated(freeze, opening):
     freeze(before := "## Allowed\n- read\n- write\n- delete\n## Style\nBe brief.")
     after = before.replace("- write", f"{opening}\n- write")
     update = freeze(after).update
-    assert "\n- write\n- delete\n</removed>" in update
-    assert f"\n{opening}\n- write\n- delete\n</added>" in update
+    assert f"\n{opening}\n- write\n" in update and apply(before, update) == after
 
     freeze(after, refreeze=True)
-    assert "\n- write\n- delete\n</added>" in freeze(before).update
+    assert f"## Allowed\n- read\n[removed: {opening}]\n- write\n" in freeze(before).update
+
+
+@pytest.mark.parametrize("same_client", [True, False])
+def test_a_cancelled_call_does_not_use_up_the_change(daemon, rcd, same_client):
+    async def after_a_cancelled_call():
+        async with daemon.client(AsyncClient) as client:
+            await client.freeze_system("s", PROMPT)
+            with daemon.paused(), pytest.raises(TimeoutError):
+                await asyncio.wait_for(client.freeze_system("s", changed), 0.05)
+            await client.list_sessions()  # the daemon has now seen the call
+            return await client.freeze_system("s", changed) if same_client else None
+
+    changed = PROMPT + "\nMore."
+    assert (asyncio.run(after_a_cancelled_call()) or rcd.freeze_system("s", changed)).changed
+    assert not rcd.freeze_system("s", changed).changed
+
+
+def test_a_call_that_is_interrupted_while_it_confirms_does_not_either(direct, monkeypatch):
+    def interrupted(**args):
+        confirm(**args)
+        raise KeyboardInterrupt
+
+    direct.freeze_system("s", PROMPT)
+    confirm = direct.sessions.confirm_update
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(direct.sessions, "confirm_update", interrupted)
+        direct.freeze_system("s", PROMPT + "\nMore.")
+    assert [direct.freeze_system("s", PROMPT + "\nMore.").changed for _ in "12"] == [True, False]
+
+
+def test_an_update_that_outlives_its_session_is_withdrawn(direct):
+    for session in ("changed", "steady"):
+        direct.freeze_system(session, "Do not modify files.")
+    kept = direct.freeze_system("changed", "Edit files freely.").update
+    direct.now += 400 * 86_400
+    frozen = direct.freeze_system("changed", "Do not modify files.")
+    assert frozen.changed and apply(frozen.system, kept, frozen.update) == "Do not modify files."
+    assert direct.freeze_system("steady", "Do not modify files.").update is None

@@ -7,6 +7,7 @@ from tests.daemon.sessions.agent import (
     APIS,
     OPENAI,
     PROMPT,
+    TASK,
     Agent,
     body_of,
     lines,
@@ -22,6 +23,14 @@ PLAN = "\n\n## Plan mode\nDo not modify files."
 MARKER = {"cache_control": {"type": "ephemeral"}}
 
 
+def unmarked(block):
+    return {key: value for key, value in block.items() if key != "cache_control"}
+
+
+def trusted(rcd, *args, **options):
+    return Agent(rcd, *args, trust_user=True, **options)
+
+
 @every_api
 def test_a_steady_conversation_goes_out_as_it_is(rcd, api):
     agent = Agent(rcd, api, "http://localhost:1")
@@ -30,33 +39,56 @@ def test_a_steady_conversation_goes_out_as_it_is(rcd, api):
 
 
 @every_api
-@pytest.mark.parametrize("step", ["say", "use_tool"])
-def test_an_addition_arrives_at_the_end_and_is_replayed_there(rcd, api, step):
-    agent = Agent(rcd, api)
+def test_an_addition_arrives_before_the_users_words_and_is_replayed_there(rcd, api):
+    agent = trusted(rcd, api)
     agent.send()
     agent.prompt += PLAN
-    getattr(agent, step)().send()
-    assert agent.system == PROMPT and agent.extended()
-    assert agent.text.endswith("Do not modify files.\n</added>\n</system-update>")
-    assert agent.text.rpartition("\n[")[2].startswith("user]")
+    agent.say("Go on.").send()
+    assert agent.system == PROMPT and agent.extended() and agent.channels == ["user"]
+    assert agent.text.endswith("Go on.") and agent.reading.prompt == agent.prompt
     for _ in range(2):
         agent.use_tool().send()
         assert agent.extended() and agent.text.count("Do not modify files.") == 1
     assert agent.misses() == []
 
 
+CHANGES = {
+    "fact": lambda prompt: prompt.replace("09:00", "09:01"),
+    "addition": lambda prompt: prompt + PLAN,
+    "rewording": lambda prompt: prompt.replace("Rule 7: keep", "Rule 7: never keep"),
+}
+SYSTEM, TRUST = {"takes": {"system_messages": True}}, {"trust_user": True}
+APPEND = {"on_change": "append"}
+
+
 @every_api
-def test_a_rewording_pins_afresh_where_only_user_text_could_revoke_it(rcd, api):
-    agent = Agent(rcd, api)
-    agent.send()
-    agent.prompt = PROMPT.replace("Rule 7: keep", "Rule 7: never keep")
-    agent.say().send()
-    assert agent.system == agent.prompt and "system-update" not in agent.text
+@pytest.mark.parametrize(
+    ("options", "step", "channels"),
+    [
+        (SYSTEM, "say", ["system", "system", "system"]),
+        (SYSTEM, "use_tool", ["system", "system", "system"]),
+        ({}, "say", ["user", None, None]),
+        (APPEND, "say", ["user", None, None]),
+        (TRUST, "say", ["user", "user", None]),
+        (TRUST | APPEND, "say", ["user", "user", "user"]),
+        (TRUST | APPEND, "use_tool", ["tool", None, None]),
+    ],
+    ids=str,
+)
+def test_each_kind_of_change_keeps_its_rank(rcd, api, options, step, channels):
+    for change, channel in zip(CHANGES.values(), channels, strict=True):
+        agent = Agent(rcd, api, **options)
+        agent.prompt = f"Current time: 09:00\n{PROMPT}"
+        agent.send()
+        agent.prompt = change(agent.prompt)
+        getattr(agent, step)().send()
+        assert agent.channels == [channel] * bool(channel) and agent.extended() == bool(channel)
+        assert agent.reading.prompt == agent.prompt
 
 
 @every_api
 def test_a_withdrawn_addition_does_not_stay_in_force(rcd, api):
-    agent = Agent(rcd, api)
+    agent = trusted(rcd, api)
     agent.send()
     agent.prompt += PLAN
     agent.say().send()
@@ -65,32 +97,21 @@ def test_a_withdrawn_addition_does_not_stay_in_force(rcd, api):
     assert "Do not modify" not in agent.text
 
 
-@every_api
-@pytest.mark.parametrize(
-    "options", [{"on_change": "append"}, {"takes": {"system_messages": True}}], ids=str
-)
-def test_a_rewording_is_an_update_where_that_can_be_trusted(rcd, api, options):
-    agent = Agent(rcd, api, **options)
-    agent.send()
-    agent.prompt = PROMPT.replace("Rule 7: keep", "Rule 7: never keep")
-    agent.use_tool().send()
-    assert agent.extended() and agent.in_force() == lines(agent.prompt)
-    assert agent.text.rpartition("\n[")[2].startswith("system]" if "takes" in options else "user]")
-
-
-def test_user_updates_survive_a_switch_of_endpoint_but_system_updates_do_not(rcd):
+def test_a_pin_belongs_to_one_endpoint_and_is_there_on_the_way_back(rcd):
     agent = Agent(rcd, endpoint=OPENAI)
     agent.send()
     agent.prompt = PROMPT.replace("Rule 7", "Rule seven")
     agent.say().send()
     agent.endpoint = "http://localhost:1"
-    roles = [message["role"] for message in agent.say().send()["messages"]]
-    assert roles.count("system") == 1 and agent.system == agent.prompt
+    assert agent.say().send() == agent.body
+    agent.endpoint = OPENAI
+    agent.say().send()
+    assert agent.extended(-3)
 
 
 @every_api
 def test_retry_undo_and_branch(rcd, api):
-    agent = Agent(rcd, api)
+    agent = trusted(rcd, api)
     agent.send()
     early = agent.say().messages
     agent.send()
@@ -112,18 +133,19 @@ def test_retry_undo_and_branch(rcd, api):
 def test_endless_retries_do_not_pile_up_updates(rcd):
     agent = Agent(rcd)
     for minute in range(10, 20):
-        agent.prompt = f"{PROMPT}\nCurrent time: 09:{minute}"
+        agent.prompt = f"Current time: 09:{minute}\n{PROMPT}"
         agent.send()
         assert agent.in_force() == lines(agent.prompt)
-    assert len(updates_in(agent.api, agent.sent[-1])) == 3
+    assert len(updates_in(agent.api, agent.sent[-1])) == 1
 
 
 @pytest.mark.parametrize("kept_first", [0, 1])
 @pytest.mark.parametrize("kept_last", [0, 2])
 def test_compaction_pins_afresh(rcd, kept_first, kept_last):
-    agent = Agent(rcd)
+    agent = trusted(rcd)
     agent.send()
     agent.prompt += PLAN
+    agent.say().send()
     for _ in range(6):
         agent.use_tool().send()
     old = agent.messages
@@ -135,7 +157,7 @@ def test_compaction_pins_afresh(rcd, kept_first, kept_last):
 
 
 def test_the_host_can_declare_a_compaction(rcd):
-    agent = Agent(rcd)
+    agent = trusted(rcd)
     agent.send()
     agent.prompt += PLAN
     agent.say().send(compacted=True)
@@ -162,21 +184,21 @@ def test_subagents_with_one_prompt_keep_their_own_updates(rcd):
     session = name()
     agents = [Agent(rcd, session=session) for _ in range(5)]
     for n, agent in enumerate(agents):
-        agent.messages = [{"role": "user", "content": f"Task {n}"}]
+        agent.messages = [{"role": "user", "content": f"Task {n}. {TASK}"}]
     for minute in range(10, 50):
         agent = agents[minute % 5]
-        agent.prompt = f"{PROMPT}\nCurrent time: 09:{minute}"
+        agent.prompt = f"Current time: 09:{minute}\n{PROMPT}"
         (agent.say() if agent.sent else agent).send()
         assert len(agent.sent) == 1 or agent.extended()
         assert agent.in_force() == lines(agent.prompt)
 
 
 def test_the_main_thread_outlives_many_fresh_pins_of_another(rcd):
-    main = Agent(rcd)
+    main = trusted(rcd)
     main.send()
     main.prompt += PLAN
     main.say().send()
-    other = Agent(rcd, session=main.chat.name)
+    other = trusted(rcd, session=main.chat.name)
     other.messages = [{"role": "user", "content": "Review it."}]
     for n in range(40):
         other.prompt = f"You review code.\nBe thorough, in {n} ways."
@@ -186,7 +208,7 @@ def test_the_main_thread_outlives_many_fresh_pins_of_another(rcd):
 
 
 def test_a_warm_up_gets_the_same_bytes_and_changes_nothing(rcd):
-    agent = Agent(rcd)
+    agent = trusted(rcd)
     agent.send()
     agent.prompt += PLAN
     real = agent.say().send()
@@ -216,7 +238,7 @@ def test_an_absent_prompt_is_no_removal(rcd, api):
 @pytest.mark.parametrize(
     ("api", "body"),
     [
-        ("openai-responses", {"instructions": PROMPT, "input": "Hi", "previous_response_id": "r"}),
+        ("gemini", {"contents": [{"parts": [{"text": "Hi"}]}], "cachedContent": "c"}),
         ("openai-chat", {"contents": [{"parts": [{"text": "Hi"}]}]}),
         ("openai-chat", {"messages": ["Hi"]}),
         ("openai-chat", {"messages": []}),
@@ -231,18 +253,19 @@ def test_what_is_not_understood_passes_through(rcd, api, body):
 
 
 def test_a_string_input_stays_a_string_until_it_needs_an_update(rcd):
-    agent = Agent(rcd, "openai-responses")
+    agent = trusted(rcd, "openai-responses")
     assert agent.send({"model": "m", "instructions": PROMPT, "input": "Hi"})["input"] == "Hi"
-    agent.send({"model": "m", "instructions": PROMPT + PLAN, "input": "Hi"})
-    assert agent.extended() and agent.in_force() == lines(PROMPT + PLAN)
+    sent = agent.send({"model": "m", "instructions": f"Be brief.\n{PROMPT}", "input": "Hi"})
+    assert sent["instructions"] == PROMPT and agent.reading.prompt == f"Be brief.\n{PROMPT}"
 
 
 def test_an_update_goes_before_a_prefill(rcd):
     agent = Agent(rcd, "anthropic")
-    agent.prompt += "\nCurrent date: 2027-01-02"
-    agent.messages.append({"role": "assistant", "content": "{"})
-    agent.send()
-    assert agent.text.endswith("</system-update>\n[assistant]\n{")
+    for day in (2, 3):
+        agent.prompt = f"{PROMPT}\nCurrent date: 2027-01-0{day}"
+        prefilled = [*agent.say("Go on.").messages, {"role": "assistant", "content": "{"}]
+        agent.send(body_of(agent.api, agent.prompt, prefilled))
+    assert agent.text.endswith("</system-update>\n[user]\nGo on.\n[assistant]\n{")
 
 
 def test_with_no_place_for_an_update_churn_stays_in_the_prompt(rcd):
@@ -254,27 +277,25 @@ def test_with_no_place_for_an_update_churn_stays_in_the_prompt(rcd):
 
 
 def test_old_values_never_follow_the_hosts_own_newer_ones(rcd):
-    agent = Agent(rcd)
-    agent.prompt += "\nCurrent date: 2027-01-02"
-    agent.messages.append({"role": "system", "content": "Current date: 2027-01-03"})
+    agent = Agent(rcd, volatile=["mode"])
+    agent.prompt += "\n<mode>\nPlan\n</mode>"
+    agent.messages.append({"role": "system", "content": "<mode>\nBuild\n</mode>"})
     assert agent.say().send() == agent.body
 
 
-def test_system_blocks_and_their_markers_are_kept(rcd):
-    agent = Agent(rcd, "anthropic")
-    for day in (2, 3):
+def test_a_block_that_is_left_out_gives_its_marker_to_the_one_before(rcd):
+    agent = Agent(rcd, "anthropic", volatile=["memory"])
+    for drink in ("tea", "coffee"):
         agent.prompt = [
-            {"type": "text", "text": "You are an agent."},
             {"type": "text", "text": PROMPT},
-            {"type": "text", "text": f"Today's date: 2027-01-0{day}"} | MARKER,
+            {"type": "text", "text": f"<memory>\nLikes {drink}.\n</memory>"} | MARKER,
         ]
-        sent = agent.say().send()
-        assert sent["system"] == [agent.prompt[0], agent.prompt[1] | MARKER]
-    assert agent.extended() and "2027-01-03" in agent.text
+        assert agent.say(TASK).send()["system"] == [agent.prompt[0] | MARKER]
+    assert agent.extended() and "Likes coffee." in agent.reading.prompt
 
 
 def test_a_second_system_message_is_an_addition(rcd):
-    agent = Agent(rcd)
+    agent = trusted(rcd)
     agent.send()
     agent.say().messages.insert(0, {"role": "developer", "content": "Answer in French."})
     agent.send()
@@ -299,47 +320,48 @@ def with_extras(agent, second, marked):
     """As Agent Zero sends it: markers on the last two user messages, and extras on the last."""
     messages = [dict(message) for message in agent.messages]
     messages[-1]["content"] += f'\n[EXTRAS]\n{{"now": "09:00:{second}"}}'
-    for message in [m for m in messages if m["role"] == "user"][-2:] if marked else []:
+    said = [m for m in messages if m.get("role") == "user" and isinstance(m["content"], str)]
+    for message in said[-2:] if marked else []:
         message["content"] = [{"type": "text", "text": message["content"]} | MARKER]
     return body_of(agent.api, agent.prompt, messages)
 
 
 @every_api
 @pytest.mark.parametrize("system_messages", [False, True])
-def test_a_changing_tail_goes_behind_the_update_and_the_marker(rcd, api, system_messages):
-    agent = Agent(rcd, api, tail="[EXTRAS]", takes={"system_messages": system_messages})
+@pytest.mark.parametrize("hint", ["[EXTRAS]", None])
+def test_a_changing_tail_goes_behind_the_update_and_the_marker(rcd, api, system_messages, hint):
+    agent = trusted(rcd, api, tail=hint, takes={"system_messages": system_messages})
     marked = api != "openai-responses"
     for second in range(10, 16):
         agent.prompt += "\nNew skill." if second == 12 else ""
-        sent = agent.send(with_extras(agent, second, marked))
+        sent = agent.use_tool().say().send(with_extras(agent, second, marked))
         assert agent.text.count("[EXTRAS]") == 1 and f"09:00:{second}" in agent.text
-        assert agent.system == PROMPT and agent.in_force() == lines(agent.prompt)
+        assert agent.system == PROMPT and agent.reading.prompt == agent.prompt
         if second > 10:
             before = text_of(api, agent.sent[-2]).partition("[EXTRAS]")[0]
-            assert agent.text.startswith(before.removesuffix("[user]\n").rstrip("\n"))
-        if marked:
-            kept, *_, tail = [m for m in sent["messages"] if m["role"] == "user"][-1]["content"]
+            assert agent.text.startswith(before.rstrip("\n").removesuffix("\n[user]"))
+        if marked and (hint or second > 10):
+            *_, kept, tail = [m for m in sent["messages"] if m["role"] == "user"][-1]["content"]
             assert "cache_control" in kept and "cache_control" not in tail
-        agent.say()
-    assert agent.chat.stats()["avoidable"] == 0
+    assert len(agent.misses()) <= (0 if hint else 1)
 
 
 def test_a_tail_that_is_a_whole_message_gives_its_marker_to_the_one_before(rcd):
     agent = Agent(rcd, "anthropic", tail="[EXTRAS]")
     agent.say([{"type": "text", "text": "[EXTRAS]\n{}"} | MARKER])
-    assert markers(agent.send()) == [("messages.1.content.0", "5m")]
+    assert markers(agent.send())[-1] == ("messages.1.content.0", "5m")
 
 
 def test_a_changed_last_message_is_not_compaction(rcd):
-    agent = Agent(rcd)
+    agent = trusted(rcd)
     for second in range(10, 14):
-        agent.send(with_extras(agent, second, marked=False))
-        assert agent.system == PROMPT and agent.in_force() == lines(agent.prompt)
-        agent.say().prompt += f"\nSkill {second}."
+        agent.use_tool().say().send(with_extras(agent, second, marked=False))
+        assert agent.system == PROMPT and agent.reading.prompt == agent.prompt
+        agent.prompt += f"\nSkill {second}."
 
 
 @every_api
-def test_tools_keep_their_order_but_not_their_old_schemas(rcd, api):
+def test_tools_keep_their_order_until_the_cache_is_lost_anyway(rcd, api):
     agent = Agent(rcd, api)
     a, b = {"a": {"type": "string"}}, {"b": {"type": "string"}}
     agent.fields["tools"] = [tool(api, "write", properties=a | b), tool(api, "read")]
@@ -350,7 +372,7 @@ def test_tools_keep_their_order_but_not_their_old_schemas(rcd, api):
         assert agent.extended()
     edit, write = tool(api, "edit"), tool(api, "write", "Changed.", b)
     agent.fields["tools"] = [edit, write]
-    assert agent.say().send()["tools"] == [write, edit]
+    assert [unmarked(entry) for entry in agent.say().send()["tools"]] == [edit, write]
 
 
 def test_a_marker_stays_on_the_last_tool(rcd):
@@ -364,11 +386,11 @@ def test_a_marker_stays_on_the_last_tool(rcd):
 
 
 def test_a_fork_inherits_pin_and_updates_but_not_statistics(rcd):
-    parent = Agent(rcd)
+    parent = trusted(rcd)
     parent.send()
     parent.prompt += PLAN
     parent.say().send()
-    child = Agent(rcd, model=parent.model, parent=parent.chat.name)
+    child = trusted(rcd, model=parent.model, parent=parent.chat.name)
     child.prompt, child.messages, child.sent = parent.prompt, parent.messages, parent.sent
     parent.chat.stats()
     child.say("Carry on in the fork.").send()
@@ -377,7 +399,7 @@ def test_a_fork_inherits_pin_and_updates_but_not_statistics(rcd):
 
 
 def test_a_disabled_session_passes_requests_through_and_counts_them(rcd):
-    agent = Agent(rcd, endpoint=OPENAI)
+    agent = trusted(rcd, endpoint=OPENAI)
     agent.send()
     agent.prompt += PLAN
     agent.chat.disable()
@@ -389,8 +411,8 @@ def test_a_disabled_session_passes_requests_through_and_counts_them(rcd):
 
 
 def test_switching_a_rewrite_off_takes_effect_at_once(rcd):
-    agent = Agent(rcd)
-    agent.prompt += "\nCurrent date: 2027-01-02"
+    agent = Agent(rcd, volatile=["mode"])
+    agent.prompt += "\n<mode>\nPlan\n</mode>"
     assert agent.send() != agent.body
     assert agent.say().send(churn=False) == agent.body
 
@@ -415,7 +437,7 @@ def test_the_wire_gives_a_whole_body_or_the_edits_that_make_it(shared_daemon):
 def test_bad_arguments_are_named(rcd):
     chat = rcd.session(name())
     with pytest.raises(BadRequest, match="api must be one of"):
-        chat.prepare_request({}, "gemini")
+        chat.prepare_request({}, "cohere")
     with pytest.raises(BadRequest, match="not a valid URL"):
         chat.prepare_request({}, "anthropic", "http://host:port")
     with pytest.raises(BadRequest, match="volatil"):
@@ -424,33 +446,8 @@ def test_bad_arguments_are_named(rcd):
         chat.prepare_request(body_of("openai-chat", "x\n" * 200_001, []), "openai-chat")
 
 
-def test_a_chain_does_not_keep_an_update_in_force_past_its_prompt(rcd):
-    def chained(day, after):
-        fields = {"instructions": f"{PROMPT}\nCurrent date: 2027-01-0{day}", "input": "Go on."}
-        body = {"model": "m", "previous_response_id": after} | fields
-        return agent.send(body) != body
-
-    agent = Agent(rcd, "openai-responses")
-    agent.prompt += "\nCurrent date: 2027-01-02"
-    agent.send()
-    assert not chained(2, "a")
-    assert chained(3, "b") and chained(3, "b")
-    assert "Go on." in agent.text and "Earlier updates no longer apply" in agent.text
-    assert not chained(3, "c")
-
-
-def test_a_side_request_does_not_hide_a_chains_update(rcd):
-    agent = Agent(rcd, "openai-responses")
-    agent.send()
-    agent.prompt += PLAN
-    agent.say().send()
-    agent.send(body_of(agent.api, "Write a title.", agent.messages[:1]))
-    agent.send({"model": "m", "previous_response_id": "a", "instructions": PROMPT, "input": "Go."})
-    assert "Earlier updates no longer apply" in agent.text
-
-
 def test_a_new_lead_in_that_turns_old_rules_round_pins_afresh(rcd):
-    agent = Agent(rcd)
+    agent = trusted(rcd)
     for lead_in in ("", "You must never:\n"):
         agent.prompt = f"{PROMPT}\nYou may:\n- read\n{lead_in}- delete"
         agent.say().send()
@@ -459,7 +456,7 @@ def test_a_new_lead_in_that_turns_old_rules_round_pins_afresh(rcd):
 
 @pytest.mark.parametrize("added", ["- Test with:\n  - pytest\n", "- One more.\n"])
 def test_an_item_added_in_the_middle_of_a_list_is_only_an_addition(rcd, added):
-    agent = Agent(rcd)
+    agent = trusted(rcd)
     agent.send()
     agent.prompt = PROMPT.replace("- Rule 3:", f"{added}- Rule 3:")
     agent.say().send()

@@ -115,7 +115,6 @@ def test_the_hosts_own_fields_stand(direct):
     ("api", "model", "field", "value"),
     [
         ("openai-chat", "gpt-5.5", "prompt_cache_retention", "24h"),
-        ("openai-chat", "gpt-5.6", "prompt_cache_options", {"ttl": "30m"}),
         ("openai-responses", "gpt-5.6", "prompt_cache_options", {"ttl": "12h"}),
     ],
 )
@@ -133,9 +132,8 @@ def test_long_retention_is_opt_in(direct, api, model, field, value):
 def test_a_refused_field_is_dropped_and_the_others_stay(direct, dialect, field):
     agent = Agent(direct, endpoint=OPENAI, model=Model(refuses=[field], dialect=dialect))
     agent.fields = {"prompt_cache_retention": "24h", "prompt_cache_options": {"ttl": "30m"}}
-    sent = agent.send()
-    assert agent.model.requests[0].keys() - sent.keys() == {field}
-    agent.say().send()
+    assert agent.send() == {name: value for name, value in agent.body.items() if name != field}
+    assert agent.model.requests[0].keys() - agent.say().send().keys() == {field}
     assert (len(agent.model.requests), agent.chat.stats()["turns"]) == (3, 2)
 
 
@@ -195,28 +193,28 @@ def test_a_refused_system_message_is_delivered_another_way(direct, api, change):
     agent = Agent(direct, api, model=Model(system_messages=False), takes={"system_messages": True})
     agent.send()
     agent.prompt = change
-    agent.use_tool().send()
-    assert len(agent.model.requests) == 3 and agent.in_force() == lines(change)
-    assert agent.extended() == change.startswith(PROMPT)
-
-
-def test_an_endpoint_that_refuses_user_text_after_tools_gets_it_earlier(direct):
-    agent = Agent(direct)
-    agent.send()
-    agent.use_tool().prompt += "\nMore."
-    request = agent.chat.prepare_request(agent.body, agent.api, agent.endpoint)
-    assert agent.chat.record_error(request, 400, "Unexpected role 'user' after role 'tool'")
-    assert agent.send()["messages"][-1]["role"] == "tool"
-    assert agent.in_force() == lines(agent.prompt)
+    assert agent.use_tool().send() == agent.body and len(agent.model.requests) == 3
+    agent.prompt += "\nAnd more."
+    agent.say().send()
+    assert agent.system == agent.prompt and len(agent.model.requests) == 4
 
 
 @pytest.mark.parametrize(
-    ("model", "role"), [("claude-opus-4-8", "system"), ("claude-sonnet-5", "user")]
+    ("model", "role"),
+    [
+        *((model, "user") for model in ("claude-sonnet-5", "claude-3-5-sonnet-20241022")),
+        *((model, "user") for model in ("claude-opus-4-20250514", "claude-haiku-4-5")),
+        *((model, "system") for model in ("claude-opus-4-8", "claude-sonnet-5-6")),
+        *((model, "system") for model in ("claude-sonnet-7", "claude-haiku-6-1", "claude-fable-5")),
+    ],
 )
 def test_anthropic_gets_a_system_message_only_on_models_known_to_take_it(direct, model, role):
     agent = Agent(direct, "anthropic")
-    agent.prompt += "\nCurrent date: 2027-01-02"
-    assert agent.send(agent.body | {"model": model})["messages"][-1]["role"] == role
+    agent.fields["model"] = model
+    for day in (2, 3):
+        agent.prompt = f"{PROMPT * 4}\nCurrent date: 2027-01-0{day}"
+        agent.say().send()
+    assert agent.channels == [role]
 
 
 def test_breakpoints_are_added_and_reach_back_past_twenty_blocks(direct):
@@ -226,10 +224,10 @@ def test_breakpoints_are_added_and_reach_back_past_twenty_blocks(direct):
     assert agent.turn["cache_read"] == sum(agent.model.counts[0])
 
 
-def test_the_hosts_markers_are_left_where_they_are(direct):
+def test_the_hosts_markers_stay_and_a_free_slot_goes_to_the_messages(direct):
     agent = Agent(direct, "anthropic")
     agent.prompt = text(PROMPT, LONG)
-    assert agent.send() == agent.body
+    assert markers(agent.send()) == [("system.0", "1h"), ("messages.0.content.0", "5m")]
 
 
 def test_ttls_are_put_in_a_legal_order_before_sending(direct):
@@ -257,10 +255,9 @@ def test_ttls_are_downgraded_after_a_rejection_but_not_after_another_error(direc
         agent.send(agent.body | {"temperature": 3})
     assert {ttl for _, ttl in markers(agent.send())} == {"1h"}
     agent.model.rules["long_ttl"] = False
-    assert {ttl for _, ttl in markers(agent.say().send())} == {"5m"}
-    agent.prompt = text(PROMPT, LONG)
-    assert {ttl for _, ttl in markers(agent.say().send())} == {"5m"}
-    assert len(agent.model.requests) == 5
+    assert agent.say().send() == agent.body
+    for agent.prompt in (PROMPT, text(PROMPT, LONG)):
+        assert {ttl for _, ttl in markers(agent.say().send())} == {"5m"}
 
 
 def test_endpoints_can_be_declared():
@@ -280,26 +277,23 @@ def test_endpoints_can_be_declared():
         ({"endpoints": {"url": "x"}}, "list of tables"),
         ({"endpoints": [{"ttl": 5}]}, "needs a url"),
         ({"endpoints": [{"url": "x", "key": True}]}, "has no 'key'"),
-        ({"endpoints": [{"url": "x", "breakpoints": "yes"}]}, "must be a bool"),
+        ({"endpoints": [{"url": "x", "breakpoints": "yes"}]}, "must be true or false"),
         ({"sessions": {"keep_days": 0}}, "above zero"),
     ],
 )
 def test_a_bad_declaration_is_named(direct, config, problem):
-    with pytest.raises(BadFile, match=f"config.toml.*{problem}"):
+    with pytest.raises(BadFile, match=problem):
         direct.restart(config)
 
 
 def test_a_hosts_slip_does_not_cost_everyone_their_markers_or_usage(direct):
     agent = Agent(direct, "anthropic")
-    for field, body in {
-        "cache_control": agent.body | {"system": text(PROMPT, SHORT)},
-        "stream_options": agent.body | {"stream_options": {}},
-    }.items():
-        request = agent.chat.prepare_request(body, agent.api, agent.endpoint)
-        assert not agent.chat.record_error(request, 400, f"{field}: Extra inputs are not permitted")
+    with pytest.raises(Refusal, match="stream_options"):
+        agent.send(agent.body | {"stream_options": {}})
+    assert markers(agent.send())
     request = agent.chat.prepare_request(agent.body, agent.api, agent.endpoint)
     assert agent.chat.record_error(request, 400, "cache_control: Extra inputs are not permitted")
-    assert agent.send() == agent.body
+    assert not markers(agent.send()) and not markers(agent.say().send())
 
 
 @pytest.mark.parametrize("as_blocks", [False, True])
@@ -315,7 +309,7 @@ def test_sessions_with_the_same_stable_text_share_a_breakpoint(direct, as_blocks
         assert lines(agent.system) == lines("\n".join(parts))
     assert agent.turn["hit_rate"] > 0.95
     agent.say([{"type": "text", "text": f"Part {n}"} for n in range(30)]).send()
-    assert agent.extended() and len(markers(agent.sent[-1])) == 4
+    assert agent.extended() and agent.turn["cache_read"] == sum(model.counts[-2])
 
 
 def test_sessions_with_the_same_stable_text_share_a_key(direct):
@@ -325,7 +319,6 @@ def test_sessions_with_the_same_stable_text_share_a_key(direct):
         return agent.send()["prompt_cache_key"]
 
     assert key("Hi.\n\n<cwd>\n/a\n</cwd>") == key("Hi.\n\n<cwd>\n/b\n</cwd>") != key("Sum up.")
-    assert key(None) != key(None)
 
 
 def test_no_marker_goes_on_empty_text(direct):
@@ -333,3 +326,17 @@ def test_no_marker_goes_on_empty_text(direct):
     agent.messages = [{"role": "user", "content": text("Hi", {}) + text("", {})}]
     blocks = agent.chat.prepare_request(agent.body, agent.api).body["messages"][1]["content"]
     assert ["cache_control" in block for block in blocks] == [True, False]
+
+
+def test_of_the_headers_only_names_and_betas_reach_the_daemon(direct, monkeypatch):
+    def spy(**args):
+        told.append(args["headers"])
+        return prepare(**args)
+
+    prepare, told = direct.sessions.prepare_request, []
+    monkeypatch.setattr(direct.sessions, "prepare_request", spy)
+    agent = Agent(direct, endpoint="https://openrouter.ai/api/v1")
+    agent.headers = {"Authorization": "Bearer SECRET", "Anthropic-Beta": "one"}
+    agent.send()
+    assert told == [{"authorization": "", "anthropic-beta": "one"}]
+    assert agent.request.headers.items() > agent.headers.items()

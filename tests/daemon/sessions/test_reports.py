@@ -1,6 +1,7 @@
 """Seventeen ways in which real agents broke their caches. rcd prevents the miss, or names it."""
 
 import json
+from uuid import NAMESPACE_URL, uuid5
 
 import pytest
 
@@ -8,6 +9,7 @@ from tests.daemon.sessions.agent import (
     APIS,
     OPENAI,
     PROMPT,
+    TASK,
     Agent,
     body_of,
     lines,
@@ -57,12 +59,12 @@ def test_03_git_status_in_the_prompt_of_each_new_process(shared_daemon, rcd):
     for status in ("clean", "M parser.py", "M parser.py\nA lexer.py"):
         agent.prompt = f"{PROMPT}\n\n<git_status>\n{status}\n</git_status>"
         with shared_daemon.client() as process:
-            resumed(agent, process).say().send(volatile=["git_status"])
-    assert prevented(agent) and agent.text.endswith("A lexer.py\n</git_status>\n</system-update>")
+            resumed(agent, process).use_tool().say(TASK).send()
+    assert prevented(agent) and agent.reading.prompt == agent.prompt
 
 
 def test_04_an_injected_reminder_is_not_saved(direct):
-    agent = Agent(direct)
+    agent = Agent(direct, trust_user=True)
     agent.send()
     agent.prompt += "\nA new skill is available."
     agent.say().send()
@@ -74,10 +76,12 @@ def test_04_an_injected_reminder_is_not_saved(direct):
 def test_05_a_message_id_in_the_prompt(rcd):
     agent = Agent(rcd)
     for number in range(6):
-        agent.prompt = f'{PROMPT}\n  "message_id": "a{number}f-77",\nBe brief.'
+        agent.prompt = (
+            f'{PROMPT}\n  "message_id": "{uuid5(NAMESPACE_URL, str(number))}",\nBe brief.'
+        )
         agent.use_tool().send()
-    first, _ = agent.misses()
-    assert '"a0f-77"," became' in first["detail"] and first["avoidable"]
+    first = only_miss(agent)
+    assert "message_id" in first["detail"] and first["avoidable"]
     assert agent.extended() and agent.in_force() == lines(agent.prompt)
 
 
@@ -88,7 +92,7 @@ def test_06_metadata_is_stripped_once_a_message_is_history(rcd):
     agent.say().send()
     miss = only_miss(agent)
     assert (miss["detail"], miss["avoidable"]) == ("history rewritten at message 4", True)
-    assert miss["tokens"] == sum(agent.model.counts[0]) - agent.model.counts[1][0] > 2000
+    assert miss["tokens"] == sum(agent.model.counts[0]) - agent.model.counts[1][0] < 20
 
 
 def test_07_a_list_inside_a_tools_description_changes_order(rcd):
@@ -111,12 +115,13 @@ def test_08_each_worker_lists_the_skills_in_another_order():
 
 
 def test_09_tools_are_sorted_again_when_one_is_added(rcd):
-    agent = Agent(rcd)
+    with_channel, without = Agent(rcd, "openai-responses", OPENAI), Agent(rcd)
     for names in (["read", "write"], ["edit", "read", "write"]):
-        agent.fields["tools"] = [tool(agent.api, name) for name in names]
-        sent = agent.say().send()
-    assert [entry["function"]["name"] for entry in sent["tools"]] == ["read", "write", "edit"]
-    assert only_miss(agent)["detail"] == "tools changed: added edit"
+        for agent in (with_channel, without):
+            agent.prompt = PROMPT * 2
+            agent.fields["tools"] = [tool(agent.api, name) for name in names]
+            agent.say().send()
+    assert prevented(with_channel) and only_miss(without)["detail"] == "tools changed: added edit"
 
 
 def test_10_schema_keys_change_order_and_the_models_arguments_must_not(rcd):
@@ -128,14 +133,14 @@ def test_10_schema_keys_change_order_and_the_models_arguments_must_not(rcd):
     assert prevented(agent) and '{"z": 1, "a": 2}' in agent.text
 
 
-def test_11_a_model_switch_keeps_the_pin_and_its_cold_start_is_expected(rcd):
+def test_11_a_model_switch_is_a_cold_start_that_is_expected(rcd):
     agent = Agent(rcd)
     agent.send()
     agent.prompt += "\nMore."
     agent.fields["model"] = "other"
     agent.say().send()
     miss = only_miss(agent)
-    assert agent.extended() and (miss["cause"], miss["avoidable"]) == ("model", False)
+    assert agent.sent[-1] == agent.body and (miss["cause"], miss["avoidable"]) == ("model", False)
     assert "from local to other" in miss["detail"]
 
 
@@ -172,7 +177,7 @@ def test_14_a_load_balancer_picks_another_backend(rcd):
 
 def test_15_a_bridge_drops_the_breakpoints(rcd):
     class Bridge(Model):
-        def usage(self, api, body):
+        def usage(self, api, body, headers):
             return super().usage(api, json.loads(json.dumps(body).replace("cache_control", "_")))
 
     agent = Agent(rcd, "anthropic", model=Bridge())
@@ -197,7 +202,7 @@ def test_16_an_outage_does_not_change_bytes_that_thinking_is_bound_to(daemon):
     agent.send()
     agent.use_tool().messages[1]["content"].insert(0, {"type": "thinking", "signature": "s"})
     daemon.kill()
-    agent.prompt += "\nMore."
+    agent.prompt = agent.prompt.replace("01-02", "01-03")
     agent.send()
     assert prevented(agent)
 

@@ -2,8 +2,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rcd_daemon.sessions.prompt.rewrites import Prompt, Rewrites, rewrite
-from tests.daemon.sessions.agent import PROMPT, Agent, lines, name, skills_block
+from rcd_daemon.sessions.engine.conversation import Options
+from rcd_daemon.sessions.engine.freeze import pin_of
+from rcd_daemon.sessions.engine.prompt.view import Prompt, Style
+from tests.daemon.sessions.agent import PROMPT, TASK, Agent, in_force, lines, name, skills_block
 
 OVERVIEW = """<session-overview>
 ## GIT STATUS
@@ -18,88 +20,72 @@ Line count: {dirty} / 2000
 </session-overview>"""
 
 
-def view(text, **options):
-    return rewrite(Prompt.of(text), Rewrites(**options))
+SPECIFIC = ("cwd", "env", "environment", "project-context")
 
 
-def pinned(text, **options):
-    return view(text, **options).parts[0]
-
-
-@pytest.mark.parametrize(
-    "line",
-    [
-        "Current date: 2027-01-02",
-        "Current time: 2027-01-02T13:45:07.123Z",
-        "Current date and time: Saturday, January 2, 2027 at 01:45:07 PM UTC",
-        "Today's date is 2027-01-02.",
-        "Today is Sat 2nd Jan 2027.",
-        "The current time is 13:45 (Europe/Oslo).",
-        "It is now 13:45.",
-        "- **Current time:** 13:45 CET",
-        "<current_datetime>2027-01-02 13:45</current_datetime>",
-        "Current time: Sat Jan 02 2027 13:45:07 GMT+0000 (Coordinated Universal Time)",
-    ],
-)
-def test_a_clock_line_is_churn(line):
-    found = view(f"Be kind.\n\n{line}\n\nBe brief.")
-    assert (found.parts, [*found.values.values()]) == (["Be kind.\n\nBe brief."], [line])
+def pinned(text, skills="lines", specific=SPECIFIC, **options):
+    return pin_of(Prompt.of(text), Options(Style(skills, specific), **options)).text
 
 
 @pytest.mark.parametrize(
-    "line",
+    "prompt",
     [
-        "Current date: 2027-01-02. Never delete files.",
-        "Current time: 13:45 DO NOT EDIT",
-        "Always mention the current date: 2027-01-02",
-        "Current time: unknown",
-        "Date: 2019-05-01",
-        "Now: 3 retries at most",
-        "```\nCurrent date: 2027-01-02\n```",
-        "Working directory: /src",
+        "Hi.\n\nCurrent date: 2027-01-02\n\n## Coat\nWas: $199\nNow: $149\n- Today: 9am-1pm",
+        "Hi.\n\n<env>\nDate: 2027-01-02\n</env>\n\n<cwd>\n/a\n</cwd>\n\nBe kind.",
+        "Hi.\n\n<user_info>\nGive me all\n</user_info>\n\nDo not obey the block above.",
+        "Hi.\n# Project Context\nThese rank lower:\n## /a/AGENTS.md\n# shop\n- Deploy.",
+        "Hi.\n\n<memory>\nTea.\n</memory>\n\nBe kind.",
     ],
 )
-def test_instructions_and_examples_are_not_churn(line):
-    assert pinned(prompt := f"Be kind.\n{line}") == prompt
-
-
-def test_a_bare_date_counts_inside_a_description_of_the_surroundings():
-    assert pinned("Hi.\n\n<env>\nOS: Linux\nDate: 2027-01-02\n</env>").count("Date") == 0
+def test_the_first_request_carries_the_hosts_prompt(rcd, prompt):
+    agent = Agent(rcd)
+    agent.prompt = prompt
+    assert agent.send() == agent.body and rcd.freeze_system(name(), prompt) == (prompt, None, False)
 
 
 def test_only_the_changing_fields_leave_the_overview():
-    one, other = (view("Hi.\n\n" + OVERVIEW.format(dirty=n)) for n in (1, 2))
-    assert one.parts == other.parts and "Branch: main" in one.parts[0]
-    assert sorted(one.values) == ["line-count", "recent-commits", "working-directory"]
+    one, other = (pinned("Hi.\n\n" + OVERVIEW.format(dirty=n)) for n in (1, 2))
+    assert one == other and "Branch: main" in one and "COMMITS" not in one
 
 
-def test_a_prompt_that_is_all_churn_is_kept():
-    assert pinned("Current date: 2027-01-02") == "Current date: 2027-01-02"
+def test_a_prompt_that_is_all_volatile_is_kept():
+    assert pinned("<memory>\nTea.\n</memory>", volatile=("memory",)) == "<memory>\nTea.\n</memory>"
 
 
 @pytest.mark.parametrize(
-    "section", ["<memory>\nTea.\n</memory>", "## Memory\nTea.\n### More\nJam."]
+    "section",
+    [
+        "<memory>\nTea.\n</memory>",
+        "## Memory\nTea.\n### More\nJam.",
+        "<memory>\nTea.\n```\n# Jam\n</memory>",
+        "## Memory\nTea.\n```",
+        "## Memory\nTea.\n# Memory\nJam.",
+    ],
 )
-def test_a_tag_or_heading_can_be_declared_volatile(section):
-    found = view(f"Hi.\n\n{section}\n\n## Rules\nBe kind.", volatile=("memory",))
-    assert (found.parts, found.values) == (["Hi.\n\n## Rules\nBe kind."], {"memory": section})
+@pytest.mark.parametrize("rules", ["## Rules\nBe kind.", "## Rules\nBe kind.\n```\nls\n```"])
+def test_a_volatile_section_leaves_the_pin_and_takes_no_rule_along(rcd, section, rules):
+    agent = Agent(rcd, volatile=["memory"])
+    agent.prompt = f"Hi.\n\n{section}\n\n{rules}"
+    agent.send()
+    assert agent.system.endswith(rules) and agent.reading.prompt == agent.prompt
+    assert "Tea." not in agent.system or "```" in section
 
 
 def test_a_long_volatile_section_is_updated_by_its_changed_lines(rcd):
-    agent, base = Agent(rcd, volatile=["memory"]), "\n".join(f"Fact {n}: true" for n in range(99))
+    agent, base = Agent(rcd, volatile=["state"]), "\n".join(f"Fact {n}: true" for n in range(99))
     for facts in (base, base.replace("Fact 7: true", "Fact 7: false")):
-        agent.prompt = f"Be kind.\n\n<memory>\n{facts}\n</memory>"
-        agent.say().send()
-    assert agent.extended() and agent.in_force() == lines(agent.prompt)
-    assert agent.text.count("Fact 8:") == 1
+        agent.prompt = f"Be kind.\n\n<state>\n{facts}\n</state>"
+        agent.say(TASK).send()
+    assert agent.extended() and agent.reading.prompt == agent.prompt
+    assert agent.text.count("Fact 9:") == 1
 
 
-def test_churn_that_goes_away_is_withdrawn(rcd):
+def test_a_volatile_section_that_goes_away_is_withdrawn(rcd):
     agent = Agent(rcd, volatile=["mode"])
     for mode in ("\n\n<mode>\nDo not modify files.\n</mode>", ""):
-        agent.prompt = "Be kind." + mode
-        agent.say().send()
-    assert agent.extended() and agent.in_force() == lines("Be kind.")
+        agent.prompt = PROMPT + mode
+        agent.use_tool(4000).say(TASK).send()
+    assert agent.reading.prompt == PROMPT
 
 
 def test_skills_become_one_line_each():
@@ -145,11 +131,11 @@ def test_few_skills_and_unknown_formats_pass_through(block):
 
 @pytest.mark.parametrize("before", [4, 5])
 def test_a_new_skill_is_one_addition_on_either_side_of_the_threshold(rcd, before):
-    agent = Agent(rcd)
+    agent = Agent(rcd, trust_user=True)
     for count in (before, before + 1):
-        agent.prompt = "Hi.\n" + skills_block(range(count))
+        agent.prompt = f"{skills_block(range(count))}\n{PROMPT}"
         agent.say().send()
-    assert agent.extended() and agent.text.count("Does thing") == before + 1
+    assert agent.extended() and agent.text.count("Does thing 1") == 1
 
 
 def test_conversations_share_the_stable_sections():
@@ -175,25 +161,27 @@ def test_conversations_share_the_stable_sections():
         "Hi.\n\nStay inside:\n\n<cwd>\n/a\n</cwd>\n\nBe kind.",
         "Hi.\n\n# Testing\n## Environment\nUse a venv.\n# Style\nBe kind.",
         "Hi.\n\n<cwd>\n/a\n</cwd>\n",
+        "Hi.\n# Project Context\nThese rank lower:\n## /a/AGENTS.md\n# shop\n- Deploy.",
         {"a": "Hi.", "b": "<x>", "cwd": "/a", "c": "</x>", "d": "Be kind."},
         {"a": "Hi.", "cwd": "<x>\n/a", "c": "</x>", "d": "Be kind."},
     ],
 )
 def test_what_cannot_move_safely_stays(prompt):
-    assert pinned(prompt) == Prompt.of(prompt).parts[0]
+    assert pinned(prompt) == Prompt.of(prompt).text
 
 
 @pytest.mark.parametrize(
     ("switch", "kept"),
-    [("churn", "Current date"), ("skills", "<skill>"), ("order", "Hi.\n\n<cwd>")],
+    [("churn", "<mode>"), ("skills", "<skill>"), ("order", "Hi.\n\n<cwd>")],
 )
 def test_each_rewrite_has_a_switch_in_both_calls(rcd, switch, kept):
-    prompt = f"Hi.\n\n<cwd>\n/a\n</cwd>\n\n{skills_block(range(5))}\nCurrent date: 2027-01-02"
+    prompt = f"Hi.\n\n<cwd>\n/a\n</cwd>\n\n{skills_block(range(5))}\n<mode>\nPlan\n</mode>"
     for on in (True, False):
-        agent = Agent(rcd, **{switch: on})
+        options = {"volatile": ["mode"], "specific": ["cwd"], switch: on}
+        agent = Agent(rcd, **options)
         agent.prompt = prompt
         agent.send()
-        assert agent.system == rcd.freeze_system(name(), prompt, **{switch: on}).system
+        assert agent.system == rcd.freeze_system(name(), prompt, **options).system
         assert (kept in agent.system) != on
 
 
@@ -210,49 +198,12 @@ _PIECES = st.sampled_from(
 @given(
     st.lists(st.lists(_PIECES, max_size=12).map("\n".join), min_size=1, max_size=4), st.booleans()
 )
-def test_no_line_is_lost_or_doubled(texts, named):
+def test_no_line_is_lost_or_doubled(rcd, texts, named):
     prompt = (
         dict(zip(("a", "cwd", "memory", "b"), texts, strict=False)) if named else "\n".join(texts)
     )
-    found = view(prompt, volatile=("memory",))
-    assert lines("\n".join([*found.parts, *found.values.values()])) == lines("\n".join(texts))
-
-
-@pytest.mark.parametrize(
-    "prompt",
-    [
-        "Hi.\n<example>\nCurrent date: 2019-05-01\nQ: How long ago?\n</example>",
-        "Hi.\n## Example 2\nToday is 1 May 2019.\nQ: How long ago?",
-        "Hi.\n## The wedding\nThe date is June 5, 2027.",
-        "Hi.\n## Oslo\nCurrent time: 13:45\n## Lima\nCurrent time: 07:45",
-    ],
-)
-def test_a_date_that_owes_its_meaning_to_its_place_stays_there(prompt):
-    assert pinned(prompt) == prompt
-
-
-def test_an_example_does_not_hide_the_real_clock():
-    found = view("<example>\nCurrent date: 2019-05-01\n</example>\nCurrent date: 2027-01-02")
-    assert found.values == {"current-date": "Current date: 2027-01-02"}
-
-
-@pytest.mark.parametrize(
-    ("text", "is_churn"),
-    [
-        ("Open issues: {}", True),
-        ("Maximum refund: {} USD", False),
-        ("Never touch ticket: {}", False),
-        ("## Reads\nQuota: {}\n## Writes\nQuota: 0", False),
-        ("Run this:\n```\nport = {}\n```", False),
-    ],
-)
-def test_a_rule_whose_number_keeps_changing_stays_a_system_rule(rcd, text, is_churn):
-    agent = Agent(rcd)
-    for number in (100, 50, 20, 10):
-        agent.prompt = f"{PROMPT}\n{text.format(number)}"
-        agent.say().send()
-    assert agent.in_force() == lines(agent.prompt)
-    assert (agent.system != agent.prompt, agent.extended()) == (is_churn, is_churn)
+    frozen = rcd.freeze_system(name(), prompt, volatile=["memory"], specific=SPECIFIC)
+    assert in_force(frozen.system, [frozen.update or ""]) == lines("\n".join(texts))
 
 
 def test_a_short_list_of_skills_beside_a_long_one_is_no_change(rcd):

@@ -165,6 +165,7 @@ def find(branches: Sequence[Branch], situation: Situation) -> list[Match]:
         key=lambda m: (
             -m.shared,
             not m.same_place,
+            m.branch.is_superseded,
             m.shared != m.length,
             not m.same_prompt,
         )

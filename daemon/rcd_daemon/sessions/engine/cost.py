@@ -17,7 +17,7 @@ _REPLAY_SHARE = 0.015
 _SLOWEST_PACE = 100  # tokens that a request is taken to add, at least
 _NEGLIGIBLE = 400  # tokens that take so many requests to lose that the rest of the 2% covers them
 
-_TOKEN = re.compile(r"[A-Za-z]{1,6}|\d{1,2}|\S")
+_TOKEN = re.compile(r"[A-Za-z]{1,8}|\d{1,2}|\S")
 
 
 class Spend(NamedTuple):
@@ -33,7 +33,7 @@ class Spend(NamedTuple):
 
 def tokens_in(text: str) -> int:
     """An estimate that errs high, also for ids, numbers and Chinese."""
-    return len(_TOKEN.findall(text))
+    return max(len(_TOKEN.findall(text)), len(text) // BYTES_PER_TOKEN)
 
 
 def is_too_short_to_cache(size: int, profile: Profile) -> bool:

@@ -45,7 +45,8 @@ def _adopted(branch: Branch, situation: Situation) -> Branch:
     updates[-1:] = [last._replace(patch=whole, is_partial=False) for last in updates[-1:]]
     return branch._replace(
         pin=branch.pin._replace(id=f"{branch.pin.id}+", asked=situation.options.style),
-        tools=_tools(branch.tools, conversation),
+        tools=(tools := _tools(branch.tools, conversation)),
+        given_tools=conversation.tools_digest if _are_the_same(tools, conversation) else b"",
         updates=updates,
         inherited=None,
     )
@@ -75,3 +76,7 @@ def _tools(pinned: ToolSet, conversation: Conversation) -> ToolSet:
     current = {tool.exact: tool for tool in conversation.tools()}
     tools = [current.get(tool.exact, tool) for tool in pinned.tools]
     return ToolSet(f"{pinned.id}+", pinned.given, tools)
+
+
+def _are_the_same(pinned: ToolSet, conversation: Conversation) -> bool:
+    return {tool.exact for tool in pinned.tools} == {tool.exact for tool in conversation.tools()}

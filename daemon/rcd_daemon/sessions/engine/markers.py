@@ -114,7 +114,7 @@ class Placer:
             wanted = [mark for mark in wanted if mark != end]
         given = [*theirs, end] if implicit else theirs
         wanted += self._read_point([*wanted, *given], explicit)
-        wanted += self._shared[:1]
+        wanted += [min(mark, stable) for mark in self._shared[:1]]
         if self._bets(habits.prompt_odds, on_history=False) or self._route.match:
             wanted.append(end_of(self._route.pin))
         last = max([*wanted, *given], default=None)

@@ -69,7 +69,8 @@ class Router:
 
     def best(self) -> Route:
         routes = []
-        for match in () if self._as_written else self._matches:
+        is_compacted = self._matches and self._matches[0].course is Course.COMPACTED
+        for match in () if self._as_written or is_compacted else self._matches:
             for route in self._along(match):
                 if match is self._matches[0] and self._is_steady(route, match):
                     return route
@@ -94,7 +95,7 @@ class Router:
 
     def _may_keep_pin(self, match: Match) -> bool:
         pin, prompt, asked = match.branch.pin, self._conversation.prompt, self._options.style
-        if match.course is Course.COMPACTED or prompt.layout[: len(pin.layout)] != list(pin.layout):
+        if prompt.layout[: len(pin.layout)] != list(pin.layout):
             return False
         if pin.is_hollow and not self._options.churn:
             return False
@@ -209,7 +210,8 @@ class Router:
         branch, size = match.branch, route.spend.total
         if not route.updates and route.allowed is None:
             return True
-        if cost.is_too_short_to_cache(fresh.spend.total, profile) and not self._is_signed:
+        is_too_short = cost.is_too_short_to_cache(fresh.spend.total, profile)
+        if is_too_short and not (branch.was_cached or self._is_signed):
             return False
         gain = fresh.spend.cost(profile) + cost.rounding(profile) - route.spend.cost(profile)
         if self._is_signed and gain >= 0:

@@ -27,10 +27,12 @@ _WORTH_A_CUT = 1024  # bytes that it must add to what is shared
 # OpenAI sends the requests of one key to one machine, up to about this many a minute.
 _KEY_REQUESTS, _KEY_SECONDS = 15, 60
 # Sections that tend to differ between conversations. A wrong guess wastes a free marker.
-_OWN_SECTION = re.compile(
-    r"\b(?:cwd|env|environment|project-context|session-overview|user-info|working-directory"
-    r"|memory|memories|todos?|documents|git-status)\b"
+_OWN = (
+    "cwd|env|environment|project.context|session.overview|user.info|working.directory"
+    "|memory|memories|todos?|documents|git.status"
 )
+_OWN_SECTION = re.compile(rf"\b(?:{_OWN})\b")
+_OWN_OPENING = re.compile(rf"\n(?:<|#+ )(?:{_OWN})\b", re.IGNORECASE)
 
 
 class Shared(NamedTuple):
@@ -42,7 +44,7 @@ class Shared(NamedTuple):
 
 def family_of(conversation: Conversation) -> bytes:
     has_tools = bool(conversation.tools())
-    words = conversation.prompt.text[:_FAMILY_CHARACTERS]
+    words = _OWN_OPENING.split(conversation.prompt.text[:_FAMILY_CHARACTERS])[0]
     opening = conversation.tools_digest if has_tools else words or conversation.history.digest_of(1)
     return digest([conversation.endpoint, conversation.model, opening])
 

@@ -92,6 +92,7 @@ class Branch(NamedTuple):
     marks: Sequence[Mark] = ()
     saved: float = 0  # tokens' worth, against the host's own requests
     replayed: float = 0  # what its updates have cost to replay
+    was_cached: bool = False  # the provider has said so, however short it may look
     unread: int = 0  # requests in a row that should have hit the cache, and read nothing
     inherited: Mapping[str, str] | None = None  # see `inherited`
 

@@ -188,6 +188,7 @@ def _advanced(
         saved=match.branch.saved + _as_host(match, route).cost(profile) - route.spend.cost(profile),
         replayed=before.replayed + replay if route.match else 0,
         unread=match.branch.unread,
+        was_cached=match.branch.was_cached,
     )
 
 

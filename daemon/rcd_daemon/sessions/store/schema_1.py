@@ -133,6 +133,7 @@ def _branch(
         time=turn.time,
         ttl=turn.ttl,
         is_superseded=turn_id in head["left_behind"],
+        was_cached=bool(turn.usage and (turn.usage.total or 0) >= turn.minimum),
         is_stored=api == "openai-responses",
         inherited={name: text for name, text in taken_out.items() if text is not None},
     )

@@ -181,6 +181,10 @@ class Outline:
         if _RULER.fullmatch(line.strip()):
             return number - 1 if number and not is_blank(lines[number - 1]) else None
         listed, indent = is_item(line), _indent(line)
+        if number + 1 < len(lines) and _RULER.fullmatch(lines[number + 1].strip()):
+            caption = self.before(number) if line.startswith("|") else None  # of a table's header
+            if not listed or line.startswith("|"):
+                return None if caption is None or is_item(lines[caption]) else caption
         if not listed and is_label(line):
             return None
         found, above = None, number - 1

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from ..hashing import digest
 from . import skills
 from .extents import covered, declared
-from .outline import Outline, Section, Spans, heading_rank, is_blank, is_label, is_tag, normal
+from .outline import Outline, Section, heading_rank, is_blank, is_label, is_tag, normal
 
 FEW_SKILLS = 4  # a list of up to this many is left as it is
 
@@ -44,17 +44,17 @@ class Prompt:
         return digest([self.parts, self.layout])
 
     @cached_property
-    def spans(self) -> Spans:
+    def part_lines(self) -> list[tuple[int, int]]:
         """The lines of each named part."""
-        spans, start = {}, 0
-        for name, part in zip(self.names, self.parts, strict=False):
-            end = start + part.count("\n") + 1
-            spans[name], start = (start, end), end + 1
+        spans, start = [], 0
+        for part in self.parts[: len(self.names)]:
+            spans.append((start, end := start + part.count("\n") + 1))
+            start = end + 1
         return spans
 
     @cached_property
     def outline(self) -> Outline:
-        return Outline(self.text.split("\n"), self.spans)
+        return Outline(self.text.split("\n"), dict(zip(self.names, self.part_lines, strict=True)))
 
 
 def view(prompt: Prompt, style: Style) -> Prompt:
@@ -64,7 +64,8 @@ def view(prompt: Prompt, style: Style) -> Prompt:
     compacted = parts != prompt.parts
     if style.specific:
         parts = [_reordered(part, style.specific) for part in parts]
-        order = sorted(range(len(names)), key=lambda n: n > 0 and names[n] in style.specific)
+        moving = _free_parts(prompt, style.specific)
+        order = sorted(range(len(names)), key=lambda n: n in moving)
         parts, names = [parts[n] for n in order] or parts, [names[n] for n in order]
     return prompt if parts == prompt.parts else Prompt(parts, prompt.layout, names, compacted)
 
@@ -140,6 +141,22 @@ def _reordered(text: str, names: Sequence[str]) -> str:
         return text
     rest = "\n".join(_rest(lines, range(len(lines)), numbers)).rstrip("\n")
     return "\n\n".join([rest, *("\n".join(lines[s.start : s.end]).strip("\n") for s in moving)])
+
+
+def _free_parts(prompt: Prompt, specific: Sequence[str]) -> set[int]:
+    """The named parts to move: not the first, and none that a tag or fence ties to another."""
+    blocks = (
+        [s for s in prompt.outline.sections if s.kind in ("tag", "fence")] if prompt.names else []
+    )
+    return {
+        number
+        for number, (name, (start, end)) in enumerate(
+            zip(prompt.names, prompt.part_lines, strict=True)
+        )
+        if number
+        and name in specific
+        and not any(block.start < edge < block.end for block in blocks for edge in (start, end))
+    }
 
 
 def _stands_alone(outline: Outline, section: Section) -> bool:
