@@ -150,7 +150,7 @@ class Reading:
                 len(packed),
                 words,
                 definition,
-                digest_bytes(packed),
+                digest(packed),
             )
 
     def _markers(self, tools: list[Any]) -> Iterator[HostMarker]:
