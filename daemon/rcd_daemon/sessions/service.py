@@ -13,12 +13,12 @@ from .dialects import DIALECTS, NotUnderstood
 from .dialects.reading import Reading, within_limit
 from .dialects.usage import read_usage
 from .engine.conversation import Options
+from .engine.feedback import after_usage
 from .engine.freeze import freeze, pin_of
 from .engine.hashing import digest
 from .engine.prompt.outline import normal
 from .engine.prompt.view import Prompt, Style
-from .engine.routes import has_no_cache
-from .engine.state import FreezeState, Pin, Turn, Usage
+from .engine.state import FreezeState, Pin, Turn
 from .preparing import UNNAMED, Asked, Preparation, Result, learn, new_name, note_success
 from .profiles import normal_url
 from .recent import Recent
@@ -191,7 +191,7 @@ class Sessions:
                 turn = before._replace(usage=counts._replace(written_long=long), number=number)
                 space.state = state._replace(totals=reports.recounted(state.totals, before, turn))
                 if before.usage is None:
-                    _note_whether_read(space, turn, counts)
+                    space.state = after_usage(space.state, turn, counts)
                     note_success(space, turn, self._config, now)
             if type(response) is str and session.startswith(UNNAMED):
                 until = now + self._config.sessions.keep_days * notes.DAY
@@ -294,22 +294,6 @@ def _inherit_turns(source: Workspace, heir: Workspace) -> None:
     for branch in source.state.branches:
         if turn := source.turn(branch.turn):
             heir.put_turn(turn._replace(inherited=True))
-
-
-def _note_whether_read(space: Workspace, turn: Turn, usage: Usage) -> None:
-    """An endpoint that never reads its cache gains nothing from a pin."""
-    branch = next((branch for branch in space.state.branches if branch.turn == turn.id), None)
-    if branch is None or usage.read is None:
-        return
-    should_have = (
-        not turn.cause and (turn.expected or 0) > turn.step and turn.idle <= turn.idle_limit
-    )
-    unread = 0 if usage.read else branch.unread + (should_have or has_no_cache(branch))
-    was_cached = branch.was_cached or bool(usage.read or usage.written)
-    if (unread, was_cached) != (branch.unread, branch.was_cached):
-        noted = branch._replace(unread=unread, was_cached=was_cached)
-        branches = [noted if b is branch else b for b in space.state.branches]
-        space.state = space.state._replace(branches=branches)
 
 
 def _options(

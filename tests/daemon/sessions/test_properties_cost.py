@@ -1,6 +1,7 @@
 """Never dearer: over a conversation, the bill is at most 2% above the host's own."""
 
 import random
+from datetime import datetime
 
 import pytest
 
@@ -35,9 +36,11 @@ def test_no_conversation_with_pauses_is_dearer(direct, seeds, endpoint):
         judge, chance = Judge([direct]), random.Random(seed)
         pauses = chance.choice([[5, 5, 5, 400], [5, 2000, 4000], [400], [4000]])
         with told(Story(seed)) as story:
+            story.now = datetime.fromtimestamp(direct.now)
             story.send(judge, endpoint)
             for _ in range(TURNS):
                 judge.wait(chance.choice(pauses))
+                story.now = max(story.now, datetime.fromtimestamp(direct.now))
                 story.step(judge, endpoint)
             assert_at_most(1.02, judge)
 

@@ -33,7 +33,15 @@ class Spend(NamedTuple):
 
 def tokens_in(text: str) -> int:
     """An estimate that errs high, also for ids, numbers and Chinese."""
-    return max(len(_TOKEN.findall(text)), len(text) // BYTES_PER_TOKEN)
+    return len(_TOKEN.findall(text))
+
+
+def schema_tokens(size: int) -> float:
+    return size / (BYTES_PER_TOKEN - 1)
+
+
+def size_of(text: str) -> int:
+    return len(text) if text.isascii() else len(text.encode(errors="replace"))
 
 
 def is_too_short_to_cache(size: int, profile: Profile) -> bool:

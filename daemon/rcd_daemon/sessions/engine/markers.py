@@ -12,8 +12,9 @@ from typing import NamedTuple
 from . import cost, tail
 from .branches import Course, Match
 from .conversation import BEFORE_UPDATES, Area, Mark, Situation, Speaker
+from .feedback import has_no_cache
 from .prompt.change import Change
-from .routes import Route, has_expired, has_no_cache, is_wholesale
+from .routes import Route, has_expired, is_wholesale
 from .sharing import ONE_SHOTS, end_of
 from .state import Habits
 

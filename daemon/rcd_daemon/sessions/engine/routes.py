@@ -1,6 +1,7 @@
 """The ways to send a request: along a branch, with updates, or behind a fresh pin."""
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ from . import cost, privacy, tools
 from .branches import Course, Match, kept_size
 from .conversation import Carrier, Situation, Trait
 from .cost import Spend
+from .feedback import has_no_cache
 from .hashing import common_length, digest
 from .prompt import facts
 from .prompt.change import Change
@@ -19,8 +21,7 @@ from .state import NOTHING, Branch, Pin, ToolSet, Update
 
 MOST_UPDATES = 2000
 BULK = 800  # characters, from which a text is worth taking back once it is replaced
-_UNREAD_LIMIT = 3  # requests in a row that miss for no reason, after which no cache is assumed
-_UNREAD_PERIOD = 20  # and after this many, it is tried again
+_EXIT_MARGIN = 1.5  # times the cost of a fresh pin, which savings must cover to count as enough
 
 
 class Route(NamedTuple):
@@ -31,11 +32,8 @@ class Route(NamedTuple):
     match: Match | None = None  # the branch whose pin it keeps
     kept: int = 0  # how many of the updates were sent before
     allowed: list[str] | None = None
-    growth: float = 0
-
-
-def has_no_cache(branch: Branch) -> bool:
-    return branch.unread % _UNREAD_PERIOD >= _UNREAD_LIMIT
+    growth: float = 0  # in tokens
+    growth_bytes: int = 0
 
 
 def has_expired(branch: Branch, situation: Situation) -> bool:
@@ -73,11 +71,13 @@ class Router:
         for match in () if self._as_written or is_compacted else self._matches:
             for route in self._along(match):
                 if match is self._matches[0] and self._is_steady(route, match):
-                    return route
-                routes.append(route)
-        fresh = self._fresh()
-        worthwhile = [route for route in routes if self._pays(route, fresh)]
-        return min(worthwhile, key=lambda route: route.spend.cost(self._profile), default=fresh)
+                    return self._fresh if self._is_time_to_leave(route, match.branch) else route
+                if self._pays(route, match):
+                    routes.append(route)
+        return (
+            min(routes, key=lambda route: route.spend.cost(self._profile), default=None)
+            or self._fresh
+        )
 
     # Along a branch
 
@@ -154,9 +154,11 @@ class Router:
             head + self._history.sizes[-1] + sum(update.size for update in updates),
             head + self._history.sizes[intact] + sum(update.size for update in kept),
         )
-        growth = offer.growth + sum(update.growth for update in updates)
+        extra = offer.growth_bytes + sum(update.growth_bytes for update in updates)
+        by_words = cost.schema_tokens(offer.growth_bytes) + sum(update.growth for update in updates)
+        growth = max(by_words, extra / branch.evidence.bytes_per_token)
         return Route(
-            branch.pin, branch.tools, updates, spend, match, len(kept), offer.allowed, growth
+            branch.pin, branch.tools, updates, spend, match, len(kept), offer.allowed, growth, extra
         )
 
     def _change_since(self, match: Match, kept: list[Update]) -> Change | None:
@@ -181,7 +183,8 @@ class Router:
             need=int(verdict.need),
             text=text,
             patch=change.patch,
-            size=len(text.encode(errors="replace")),
+            size=cost.size_of(text),
+            growth_bytes=cost.size_of(text) - cost.size_of(added) + cost.size_of(removed),
             growth=cost.tokens_in(text) - cost.tokens_in(added) + cost.tokens_in(removed),
             drops_text=verdict.drops_text,
             is_bulk=len(added) >= BULK,
@@ -194,7 +197,7 @@ class Router:
     def _is_in_bounds(self, route: Route, match: Match) -> bool:
         if self._conversation.is_digest and any(u.carrier in _INSIDE for u in route.updates):
             return False  # the provider would hand the update back as the user's own words
-        host_size = route.spend.total - int(route.growth * cost.BYTES_PER_TOKEN)
+        host_size = route.spend.total - route.growth_bytes
         too_much = cost.is_oversize(route.growth, host_size) or len(route.updates) > MOST_UPDATES
         return not too_much or (self._is_signed and self._is_steady(route, match))
 
@@ -204,24 +207,45 @@ class Router:
         unchanged = route.kept == len(route.updates) == len(match.branch.updates)
         return unchanged and match.same_tools and match.goes_on
 
-    def _pays(self, route: Route, fresh: Route) -> bool:
-        profile, match = self._profile, route.match
-        assert match is not None
-        branch, size = match.branch, route.spend.total
+    def _pays(self, route: Route, match: Match) -> bool:
+        branch, size = match.branch, route.spend.total - route.growth_bytes
         if not route.updates and route.allowed is None:
             return True
-        is_too_short = cost.is_too_short_to_cache(fresh.spend.total, profile)
-        if is_too_short and not (branch.was_cached or self._is_signed):
+        looks_short = cost.is_too_short_to_cache(size, self._profile)
+        is_short = size < branch.evidence.too_short or (
+            looks_short and not branch.evidence.was_cached
+        )
+        if is_short and not self._is_signed:
             return False
-        gain = fresh.spend.cost(profile) + cost.rounding(profile) - route.spend.cost(profile)
+        gain = self._gain(route)
         if self._is_signed and gain >= 0:
             return True  # a fresh pin would cost the model its reasoning too
-        pace = self._history.sizes[-1] / (branch.requests + 1)
-        owed = cost.liability(route.growth, size, pace, profile) - max(branch.saved, 0)
+        # Savings must cover either replaying for good, or a fresh pin later on.
+        owed = min(self._liability(route, branch), _EXIT_MARGIN * gain) - max(branch.saved, 0)
         return gain >= max(owed, branch.replayed)
+
+    def _is_time_to_leave(self, route: Route, branch: Branch) -> bool:
+        """Whether savings that cannot cover replaying for good can only just cover a fresh pin."""
+        if (
+            self._is_signed
+            or self._options.warmup
+            or self._liability(route, branch) <= max(branch.saved, 0)
+        ):
+            return False
+        price = self._gain(route) - cost.rounding(self._profile)
+        return price <= branch.saved < _EXIT_MARGIN * price
+
+    def _gain(self, route: Route) -> float:
+        profile, fresh = self._profile, self._fresh
+        return fresh.spend.cost(profile) + cost.rounding(profile) - route.spend.cost(profile)
+
+    def _liability(self, route: Route, branch: Branch) -> float:
+        pace = self._history.sizes[-1] / (branch.requests + 1)
+        return cost.liability(route.growth, route.spend.total, pace, self._profile)
 
     # Behind a fresh pin
 
+    @cached_property
     def _fresh(self) -> Route:
         prompt, asked = self._conversation.prompt, self._options.style
         # The provider signed this history behind the host's own prompt.
@@ -272,8 +296,8 @@ class Router:
             self._head_size(pin, toolset) + self._history.sizes[-1] + sum(u.size for u in updates)
         )
         reused = max((self._reused_of(match, pin, toolset) for match in self._matches), default=0)
-        growth = sum(update.growth for update in updates)
-        return Route(pin, toolset, updates, Spend(total, reused), growth=growth)
+        growth, extra = sum(u.growth for u in updates), sum(u.growth_bytes for u in updates)
+        return Route(pin, toolset, updates, Spend(total, reused), growth=growth, growth_bytes=extra)
 
     def _reused_of(self, match: Match, pin: Pin, toolset: ToolSet) -> int:
         branch = match.branch
@@ -288,7 +312,7 @@ class Router:
 
     @staticmethod
     def _head_size(pin: Pin, toolset: ToolSet) -> int:
-        prompt = sum(len(part.encode(errors="replace")) for part in pin.parts if part)
+        prompt = sum(cost.size_of(part) for part in pin.parts if part)
         return prompt + sum(tool.size for tool in toolset.tools)
 
 

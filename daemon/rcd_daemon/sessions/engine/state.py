@@ -44,7 +44,8 @@ class Update(NamedTuple):
     added_tools: Sequence[Tool] = ()
     removed_tools: Sequence[str] = ()
     size: int = 0  # in bytes
-    growth: float = 0  # tokens by which it makes the request larger than the host's
+    growth: float = 0  # tokens by which it makes the request larger than the host's, by its words
+    growth_bytes: int = 0
     drops_text: bool = False
     is_bulk: bool = False
     is_partial: bool = False  # what it told is known only together with the updates after it
@@ -62,6 +63,15 @@ class Habits(NamedTuple):
     line_count: int = 0
     tail: tuple[int, int] | None = None  # the hash of its first line, and the blanks before it
     winnings: float = 0  # of markers, in tokens
+
+
+class Evidence(NamedTuple):
+    """What the provider's usage has shown."""
+
+    bytes_per_token: float = 4
+    was_cached: bool = False  # however short the request may look
+    too_short: int = 0  # the size in bytes below which nothing is cached
+    unread: int = 0  # requests in a row that should have hit the cache, and read nothing
 
 
 class Branch(NamedTuple):
@@ -92,8 +102,7 @@ class Branch(NamedTuple):
     marks: Sequence[Mark] = ()
     saved: float = 0  # tokens' worth, against the host's own requests
     replayed: float = 0  # what its updates have cost to replay
-    was_cached: bool = False  # the provider has said so, however short it may look
-    unread: int = 0  # requests in a row that should have hit the cache, and read nothing
+    evidence: Evidence = Evidence()
     inherited: Mapping[str, str] | None = None  # see `inherited`
 
     def told(self, updates: Sequence[Update]) -> list[str]:

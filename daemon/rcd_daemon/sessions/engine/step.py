@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from . import branches, cost, inherited, markers, privacy, sharing
 from .branches import Course, Match
-from .conversation import Hearsay, Mark, Situation
+from .conversation import WHOLE, Hearsay, Mark, Situation, Trait
 from .cost import Spend
 from .markers import Marking
 from .routes import Route, Router
@@ -52,9 +52,10 @@ def step(session: SessionState, situation: Situation) -> Outcome:
     hearsay, shared = situation.hearsay, None
     if route.match is None:
         shared = sharing.compare(route.pin, situation)
-        route = route._replace(pin=_with_cuts(route.pin, shared.cuts, match))
+        route = route._replace(pin=_with_cuts(route.pin, shared.cuts, match, situation))
         hearsay = hearsay._replace(family=shared.note)
-    known = shared.marks if shared else ()
+    whole = (m for m in shared.marks if m.within == WHOLE or m in route.pin.cuts) if shared else ()
+    known = list(whole)
     lineage = match if match and _is_lineage(match) else None
     marking = markers.Placer(situation, lineage or route.match, route, known).place()
     key = (
@@ -127,9 +128,11 @@ def _echo(session: SessionState, matches: list[Match], situation: Situation) -> 
     return None
 
 
-def _with_cuts(pin: Pin, cuts: list[Mark], match: Match | None) -> Pin:
+def _with_cuts(pin: Pin, cuts: list[Mark], match: Match | None, situation: Situation) -> Pin:
     if match and list(match.branch.pin.parts) == list(pin.parts):
         cuts = list(match.branch.pin.cuts)  # other blocks would be another prefix
+    elif situation.conversation.history.has(Trait.SIGNED):
+        cuts = []
     return pin._replace(id="-".join([pin.id, *(f"{c.at}.{c.within}" for c in cuts)]), cuts=cuts)
 
 
@@ -181,20 +184,19 @@ def _advanced(
     before = (route.match or match).branch
     if match.goes_on or privacy.is_proven(match, situation, contested):
         branch = branch._replace(opening=before.opening)
-    replay = route.growth * profile.read
+    replay = route.growth_bytes / cost.BYTES_PER_TOKEN * profile.read
     return branch._replace(
         requests=match.branch.requests + (not match.is_retry) if _is_lineage(match) else 1,
         contested=max(branch.contested, min(before.contested, len(history))),
         saved=match.branch.saved + _as_host(match, route).cost(profile) - route.spend.cost(profile),
         replayed=before.replayed + replay if route.match else 0,
-        unread=match.branch.unread,
-        was_cached=match.branch.was_cached,
+        evidence=match.branch.evidence,
     )
 
 
 def _as_host(match: Match, route: Route) -> Spend:
     """How the host's own request would have met the cache, at best."""
-    growth = int(route.growth * cost.BYTES_PER_TOKEN)
+    growth = route.growth_bytes
     total = route.spend.total - growth
     if not match.same_tools:
         return Spend(total, 0)

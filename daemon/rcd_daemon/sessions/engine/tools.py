@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from .conversation import Conversation, Situation, Tool, Trait
-from .cost import BYTES_PER_TOKEN
+from .cost import schema_tokens
 from .hashing import digest
 from .state import ToolSet, Update
 
 _NAMES_SHOWN = 8
-_SCHEMA_BYTES_PER_TOKEN = BYTES_PER_TOKEN - 1
+_FRAMING = 100  # bytes around each appended or removed tool
 
 
 class Offer(NamedTuple):
@@ -20,7 +20,7 @@ class Offer(NamedTuple):
 
     update: Update | None = None
     allowed: list[str] | None = None  # the names to narrow the choice to
-    growth: float = 0  # by definitions that are only narrowed away
+    growth_bytes: int = 0  # by definitions that are only narrowed away
 
 
 def pin(conversation: Conversation) -> ToolSet:
@@ -66,7 +66,7 @@ def offer(pinned: ToolSet, updates: Sequence[Update], situation: Situation) -> O
         if not (narrows and names_appended and all(t.definition for t in current.values())):
             return None
     made = _appended(situation, new, [], edited)
-    return made and Offer(made.update, list(current) if gone else None, _tokens(gone))
+    return made and Offer(made.update, list(current) if gone else None, _size(gone))
 
 
 def _appended(
@@ -79,22 +79,23 @@ def _appended(
     if not (position := next((p for p in positions if conversation.fits(p, "tools")), 0)):
         return None
     names = [tool.name for tool in gone]
-    framing = 100 * (len(new) + len(gone))
+    framing = _FRAMING * (len(new) + len(gone))
     update = Update(
-        digest([position, [tool.exact for tool in new], names, _tokens(edited)]).hex(),
+        digest([position, [tool.exact for tool in new], names, _size(edited)]).hex(),
         position,
         "tools",
         added_tools=new,
         removed_tools=names,
         size=sum(tool.size for tool in new) + framing,
-        growth=_tokens([*gone, *edited]) + framing / _SCHEMA_BYTES_PER_TOKEN,
+        growth=schema_tokens(extra := _size([*gone, *edited]) + framing),
+        growth_bytes=extra,
         drops_text=bool(gone or edited),
     )
     return Offer(update)
 
 
-def _tokens(tools: list[Tool]) -> float:
-    return sum(tool.size for tool in tools) / _SCHEMA_BYTES_PER_TOKEN
+def _size(tools: list[Tool]) -> int:
+    return sum(tool.size for tool in tools)
 
 
 def describe_change(old: dict[str, Tool], current: Sequence[Tool]) -> str:

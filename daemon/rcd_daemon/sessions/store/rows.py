@@ -15,6 +15,7 @@ from ..engine.prompt.facts import Trend
 from ..engine.prompt.view import Style
 from ..engine.state import (
     Branch,
+    Evidence,
     FreezeState,
     Habits,
     Pin,
@@ -110,6 +111,7 @@ class Rows:
                 history={"runs": runs, "rest": history[full:]},
                 trends={key: _fields(trend) for key, trend in branch.trends.items()},
                 habits=_fields(branch.habits),
+                evidence=_fields(branch.evidence),
                 marks=_each(branch.marks),
             )
             keys = [
@@ -147,6 +149,7 @@ def unpack_session(rows: Mapping[str, bytes]) -> SessionState:
             "history": b"".join(map(row, history["runs"])) + history["rest"],
             "trends": {key: Trend(**trend) for key, trend in fields.get("trends", {}).items()},
             "habits": Habits(**fields.get("habits", {})),
+            "evidence": Evidence(**fields.get("evidence", {})),
             "marks": [Mark(**mark) for mark in fields.get("marks", ())],
         }
         return Branch(**fields | parts)

@@ -15,7 +15,17 @@ from ..engine.cost import tokens_in
 from ..engine.prompt.facts import Need
 from ..engine.prompt.outline import normal
 from ..engine.prompt.view import Style
-from ..engine.state import Branch, FreezeState, Pin, SessionState, ToolSet, Turn, Update, Usage
+from ..engine.state import (
+    Branch,
+    Evidence,
+    FreezeState,
+    Pin,
+    SessionState,
+    ToolSet,
+    Turn,
+    Update,
+    Usage,
+)
 from .contract import HEAD, Note
 from .rows import Rows, pack_turn
 
@@ -133,7 +143,7 @@ def _branch(
         time=turn.time,
         ttl=turn.ttl,
         is_superseded=turn_id in head["left_behind"],
-        was_cached=bool(turn.usage and (turn.usage.total or 0) >= turn.minimum),
+        evidence=Evidence(was_cached=bool(turn.usage and (turn.usage.total or 0) >= turn.minimum)),
         is_stored=api == "openai-responses",
         inherited={name: text for name, text in taken_out.items() if text is not None},
     )
@@ -150,6 +160,7 @@ def _update(number: int, position: int, role: str, text: str, patch: Any, _: obj
         patch=patch,
         size=len(text),
         growth=tokens_in(text),
+        growth_bytes=len(text),
         drops_text=removes,
     )
 

@@ -181,7 +181,9 @@ def _tick(old: Stamp, new: Stamp, now: float, elapsed: float) -> Tick:
         if (advance := (day - was) * _DAY + passed) <= 0:
             continue
         if new.seconds is None:
-            present = abs(day - local // _DAY) <= 1 and advance <= elapsed + _DAY
+            if advance > elapsed + _DAY:
+                continue  # a date that leaps is a deadline
+            present = abs(day - local // _DAY) <= 1
         else:
             off = min(abs(day * _DAY + new.seconds - at) for at in (now, local))
             in_step = off < _WIDEST_ZONE and advance <= elapsed + _DRIFT
