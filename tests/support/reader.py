@@ -9,6 +9,7 @@ This shares no code with rcd, so that it can judge rcd's output.
 
 import itertools
 import json
+import operator
 import re
 from typing import NamedTuple
 
@@ -230,9 +231,20 @@ def _applied(pin, quotes):
             after = pin
         else:
             earlier = pin if sentence.startswith("This replaces every earlier update.") else prompt
-            after = "\n".join(_edited(earlier.split("\n"), lines, match[1]))
+            if sentence.endswith("This line of the system prompt now reads:"):
+                after = "\n".join(_with_line(earlier.split("\n"), *lines))
+            else:
+                after = "\n".join(_edited(earlier.split("\n"), lines, match[1]))
         yield Update(channel, message, prompt, after)
         prompt = after
+
+
+def _with_line(old, line):
+    """The line replaces the one that begins most like it."""
+    alike = [sum(1 for _ in itertools.takewhile(bool, map(operator.eq, was, line))) for was in old]
+    if alike.count(max(alike)) > 1:
+        raise Unreadable(f"this line has no one place in the prompt: {line}")
+    return [line if score == max(alike) else was for was, score in zip(old, alike, strict=True)]
 
 
 def _edited(old, lines, suffix):

@@ -295,3 +295,17 @@ def test_concurrent_turns_keep_their_numbers(rcd):
         for n, r in enumerate((second, first))
     ]
     assert rows == agent.chat.stats()["per_turn"]
+
+
+@pytest.mark.parametrize(
+    ("line", "alone"),
+    [
+        ("Current time: 2027-01-02T09:0{}:00Z", True),
+        ("- **The current time is** 09:0{} (Europe/Oslo).", True),
+        ("Current time: 09:0{}, so refund nothing", False),
+        ("Delete logs if the current time is 09:0{}", False),
+        ("## Oslo\nCurrent time: 09:0{}\n## Lima\nCurrent time: 03:00", False),
+    ],
+)
+def test_only_a_line_that_is_nothing_but_the_time_goes_without_its_place(rcd, line, alone):
+    assert (update_for(rcd, line.format(1), line.format(2)).count("\n") == 3) == alone

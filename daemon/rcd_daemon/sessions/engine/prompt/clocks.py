@@ -63,6 +63,8 @@ _SAYS_NOW = re.compile(
     r"(?: \([\w /+-]*\))?(?: is)?(?: now)?[\W_]*$",
     re.IGNORECASE,
 )
+_OPENING = re.compile(r"[\W_]*(?:[Tt]he )?")
+_ONLY_A_ZONE = re.compile(r"(?:[\W\d_]|Z\b|\b[A-Z]{1,3}[TC]\b|\b[A-Z][a-z]+/\w+|</\w+>)*+")
 
 
 class Tick(IntEnum):
@@ -143,6 +145,17 @@ def _pair(old: str, new: str, now: float) -> tuple[Reading, Reading] | None:
     was, is_now = _read(old, year), _read(new, year)
     same_words = was.words == is_now.words and len(was.stamps) == len(is_now.stamps)
     return (was, is_now) if same_words and was.stamps else None
+
+
+def label_of(line: str) -> str | None:
+    """The words before the date or time, of a line that gives the present and says nothing else."""
+    if len(line) > _LONGEST_LINE:
+        return None
+    words, stamps = _read(line, 1970)
+    if len(stamps) != 1 or not _ONLY_A_ZONE.fullmatch(words[-1]):
+        return None
+    found = _SAYS_NOW.search(words[0])
+    return words[0] if found and _OPENING.fullmatch(words[0][: found.start()]) else None
 
 
 def shape(old: str, new: str, now: float) -> object | None:

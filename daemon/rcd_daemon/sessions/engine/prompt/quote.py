@@ -3,6 +3,8 @@
 Each changed run opens and closes with a line that the earlier prompt had exactly once, or with
 the prompt's own start or end. So the words alone fix the place, whatever the outline guessed. The
 outline only adds lines: those that a reader needs so as not to take a quoted line amiss.
+
+A line that only gives the time means the same anywhere, and changes most often, so it goes alone.
 """
 
 import re
@@ -10,6 +12,7 @@ from collections import Counter, defaultdict
 from collections.abc import Container, Iterator
 from itertools import count
 
+from . import clocks
 from .change import Change
 from .diff import Hunk
 from .outline import Outline, heading_rank, is_blank, is_item, is_label, is_tag
@@ -19,10 +22,17 @@ SUPERSEDES = "This replaces every earlier update. "
 WITHDRAWAL = (
     f"<{TAG}>\nEarlier updates no longer apply. The system prompt reads as it is written.\n</{TAG}>"
 )
+_ONE_LINE = "This line of the system prompt now reads:"
 _SENTENCE = "The system prompt was edited and now reads ({gap} is unchanged text):"
 
 # What a look-alike in a message would have, in lower case.
-IMITATIONS = (b"system-update", b"<system_update", b"<system update", b"system prompt was edited")
+IMITATIONS = (
+    b"system-update",
+    b"<system_update",
+    b"<system update",
+    b"system prompt was edited",
+    b"system prompt now reads",
+)
 
 _SHORT_GAP = 40  # characters; an unchanged run up to this is quoted and not left out
 _SHORT_REMOVAL = 400  # characters; a removal up to this is named, and a longer one counted
@@ -31,6 +41,8 @@ _OWN_WORDS = re.compile(rf"(?:<\s*/?\s*{TAG}|\[…|\[removed)(-\d+)?", re.IGNORE
 
 def quote(change: Change, unnamed: Container[int] = (), preface: str = "") -> str:
     """`unnamed` has the old lines that need no naming as removed, such as a clock's."""
+    if clock := _lone_clock(change):
+        return f"<{TAG}>\n{preface}{_ONE_LINE}\n{clock}\n</{TAG}>"
     new = change.new
     shown = _with_context(new, _anchored(change), change.hunks)
     gone = {
@@ -52,6 +64,17 @@ def quote(change: Change, unnamed: Container[int] = (), preface: str = "") -> st
         out += new.lines[number : number + 1]
         following = number + 1
     return "\n".join([*out, f"</{TAG}{suffix}>"])
+
+
+def _lone_clock(change: Change) -> str | None:
+    """The new line, if all that changed is a clock that its own label fixes in the prompt."""
+    start, end, new_start, new_end = change.hunks[0]
+    if len(change.hunks) > 1 or not end - start == new_end - new_start == 1:
+        return None
+    old, new = change.old.lines[start], change.new.lines[new_start]
+    if not (label := clocks.label_of(new)) or label != clocks.label_of(old):
+        return None
+    return new if sum(line.startswith(label) for line in change.old.lines) == 1 else None
 
 
 def _removal(lines: list[str], suffix: str) -> list[str]:
