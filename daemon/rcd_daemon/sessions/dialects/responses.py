@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 from urllib.parse import urlsplit
 
-from ..engine.conversation import Carrier, Speaker, Trait
+from ..engine.conversation import Speaker, Trait
 from ..engine.state import Update
 from .base import Holder, Json, Path
 from .chat import OpenAIDialect
@@ -63,7 +63,7 @@ class Responses(OpenAIDialect):
         return flags | {
             "is_stored": self.body.get("store") is not False and not is_digest,
             "is_chained": self._is_chained,
-            "prompt_is_sent_anew": not self.lead,
+            "prompt_is_sent_anew": bool(self.body.get("instructions")) or not self.lead,
             "is_digest": is_digest,
             "has_cache_options": flags["has_cache_options"] or is_digest,
             # Most models refuse a choice that names an appended tool.
@@ -77,14 +77,6 @@ class Responses(OpenAIDialect):
     def choice_among(self, tools: list[Json], mode: str) -> Json:
         named = [{"type": tool["type"], "name": self.tool_name(tool)} for tool in tools]
         return {"type": "allowed_tools", "mode": mode, "tools": named}
-
-    def fits(self, position: int, carrier: Carrier) -> bool:
-        # A chain keeps its input but not its instructions. An update to a prompt that is in
-        # both could later be neither left in force nor withdrawn.
-        is_split = (
-            self.lead and self.body.get("instructions") and self.body.get("store") is not False
-        )
-        return not (is_split and carrier != "tools") and super().fits(position, carrier)
 
     def result_path(self, index: int) -> Path | None:
         item = self.messages[index]

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from ..profiles import Profile
 
 BYTES_PER_TOKEN = 4
+USUAL_STEP = Profile().step_tokens
 _FEWEST_BYTES_PER_TOKEN = 2
 _MOST_BYTES_PER_TOKEN = 6
 
@@ -54,7 +55,7 @@ def is_oversize(growth: float, host_size: int) -> bool:
 
 def rounding(profile: Profile) -> float:
     """What a miss costs beyond its bytes, since caches keep whole steps."""
-    return Profile().step_tokens * (profile.write - profile.read)
+    return USUAL_STEP * (profile.write - profile.read)
 
 
 def liability(growth: float, size: int, pace: float, profile: Profile) -> float:

@@ -168,14 +168,15 @@ class Placer:
         if cost.is_too_short_to_cache(spend.total, profile):
             return True  # nothing is written, so nothing is lost
         if match is None:
-            if self._situation.hearsay.one_shots < ONE_SHOTS:
+            is_under_way = Speaker.TOOL in self._history.speakers
+            if is_under_way or self._situation.hearsay.one_shots < ONE_SHOTS:
                 return True
             knows_head = end_of(self._route.pin) in self._shared
             bill = spend.total * (profile.read if self._conversation.marks else 1)
             stake = self._history.sizes[-1] * (profile.write - 1)
             return knows_head and (not on_history or stake <= _SMALL_STAKE * bill)
         is_covered = self._habits.winnings >= self._premium()
-        is_one_off = self._route.match is None and not _looks_recurring(match.change)
+        is_one_off = match.branch.requests == 1 and not _looks_recurring(match.change)
         return odds >= _SAFE_ODDS or (odds >= _FAIR_ODDS and (is_covered or is_one_off))
 
     def _premium(self) -> float:

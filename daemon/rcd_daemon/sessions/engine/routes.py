@@ -5,7 +5,7 @@ from functools import cached_property
 from itertools import takewhile
 from typing import NamedTuple
 
-from . import cost, privacy, tools
+from . import cost, feedback, privacy, tools
 from .branches import Course, Match, kept_size
 from .conversation import Carrier, Situation, Trait
 from .cost import Spend
@@ -17,7 +17,7 @@ from .prompt.facts import Need, Trends, Verdict
 from .prompt.outline import Outline
 from .prompt.quote import quote
 from .prompt.view import Prompt, Style, declared_lines, settle, view, without
-from .state import NOTHING, Branch, Pin, ToolSet, Update
+from .state import NOTHING, Branch, Evidence, Pin, ToolSet, Update
 
 MOST_UPDATES = 2000
 BULK = 800  # characters, from which a text is worth taking back once it is replaced
@@ -97,12 +97,22 @@ class Router:
         pin, prompt, asked = match.branch.pin, self._conversation.prompt, self._options.style
         if prompt.layout[: len(pin.layout)] != list(pin.layout):
             return False
+        if not self._can_be_withdrawn(pin.parts, match.view):
+            return False
         if pin.is_hollow and not self._options.churn:
             return False
         if asked != pin.asked and settle(prompt, asked)[1].parts != match.view.parts:
             return False
         is_lost = has_expired(match.branch, self._situation) or has_no_cache(match.branch)
         return self._is_signed or self._options.warmup is True or not is_lost
+
+    def _can_be_withdrawn(self, pinned: Sequence[str | None], seen: Prompt) -> bool:
+        """A chain keeps its messages, and gets only the prompt's first part anew.
+
+        Its updates are then withdrawn, which is right only if none was to a part that it kept.
+        """
+        may_be_chained = self._conversation.is_stored and self._conversation.prompt_is_sent_anew
+        return not may_be_chained or list(pinned[1:]) == seen.parts[1:]
 
     def _can_replay(self, update: Update, match: Match) -> bool:
         if update.position > match.reach or not self._may_carry(update.carrier, update.need):
@@ -150,9 +160,10 @@ class Router:
         unsettled = [*branch.updates[len(kept) :][:1], *updates[len(kept) :][:1]]
         intact = min([match.shared, *(u.position - (u.carrier in _INSIDE) for u in unsettled)])
         head = self._head_size(branch.pin, branch.tools)
-        spend = Spend(
+        spend = feedback.spend(
             head + self._history.sizes[-1] + sum(update.size for update in updates),
             head + self._history.sizes[intact] + sum(update.size for update in kept),
+            branch.evidence,
         )
         extra = offer.growth_bytes + sum(update.growth_bytes for update in updates)
         by_words = cost.schema_tokens(offer.growth_bytes) + sum(update.growth for update in updates)
@@ -217,7 +228,7 @@ class Router:
         )
         if is_short and not self._is_signed:
             return False
-        gain = self._gain(route)
+        gain = self._gain(route) + cost.rounding(self._profile) * (not branch.evidence.step)
         if self._is_signed and gain >= 0:
             return True  # a fresh pin would cost the model its reasoning too
         # Savings must cover either replaying for good, or a fresh pin later on.
@@ -225,19 +236,17 @@ class Router:
         return gain >= max(owed, branch.replayed)
 
     def _is_time_to_leave(self, route: Route, branch: Branch) -> bool:
-        """Whether savings that cannot cover replaying for good can only just cover a fresh pin."""
-        if (
-            self._is_signed
-            or self._options.warmup
-            or self._liability(route, branch) <= max(branch.saved, 0)
-        ):
+        """Whether a fresh pin is free, or is all that the branch's savings still cover."""
+        if self._is_signed or self._options.warmup or not route.growth_bytes:
             return False
-        price = self._gain(route) - cost.rounding(self._profile)
-        return price <= branch.saved < _EXIT_MARGIN * price
+        if (branch.evidence.step or branch.evidence.too_short) and self._gain(route) < 0:
+            return True
+        if self._liability(route, branch) <= max(branch.saved, 0):
+            return False
+        return (price := self._gain(route)) <= branch.saved < _EXIT_MARGIN * price
 
     def _gain(self, route: Route) -> float:
-        profile, fresh = self._profile, self._fresh
-        return fresh.spend.cost(profile) + cost.rounding(profile) - route.spend.cost(profile)
+        return self._fresh.spend.cost(self._profile) - route.spend.cost(self._profile)
 
     def _liability(self, route: Route, branch: Branch) -> float:
         pace = self._history.sizes[-1] / (branch.requests + 1)
@@ -253,7 +262,11 @@ class Router:
             return self._pinned(prompt.parts, Style(), [])
         style, seen = settle(prompt, asked)
         for numbers in self._hollows(seen, style):
-            if numbers and (parts := without(seen, numbers)):
+            if (
+                numbers
+                and (parts := without(seen, numbers))
+                and self._can_be_withdrawn(parts, seen)
+            ):
                 told = "\n".join(part for part in parts if part is not None).split("\n")
                 change = Change(Outline(told), seen.outline)
                 options, now = self._options, self._situation.now
@@ -296,8 +309,10 @@ class Router:
             self._head_size(pin, toolset) + self._history.sizes[-1] + sum(u.size for u in updates)
         )
         reused = max((self._reused_of(match, pin, toolset) for match in self._matches), default=0)
+        evidence = self._matches[0].branch.evidence if self._matches else Evidence()
+        spend = feedback.spend(total, reused, evidence)
         growth, extra = sum(u.growth for u in updates), sum(u.growth_bytes for u in updates)
-        return Route(pin, toolset, updates, Spend(total, reused), growth=growth, growth_bytes=extra)
+        return Route(pin, toolset, updates, spend, growth=growth, growth_bytes=extra)
 
     def _reused_of(self, match: Match, pin: Pin, toolset: ToolSet) -> int:
         branch = match.branch

@@ -71,6 +71,7 @@ class Evidence(NamedTuple):
     bytes_per_token: float = 4
     was_cached: bool = False  # however short the request may look
     too_short: int = 0  # the size in bytes below which nothing is cached
+    step: int = 0  # in tokens, where hits have been rounded down by more than usual
     unread: int = 0  # requests in a row that should have hit the cache, and read nothing
 
 

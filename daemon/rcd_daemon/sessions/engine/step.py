@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from . import branches, cost, inherited, markers, privacy, sharing
+from . import branches, cost, feedback, inherited, markers, privacy, sharing
 from .branches import Course, Match
 from .conversation import WHOLE, Hearsay, Mark, Situation, Trait
 from .cost import Spend
 from .markers import Marking
 from .routes import Route, Router
-from .state import NOTHING, Branch, Pin, SessionState, ToolSet, Update
+from .state import NOTHING, Branch, Evidence, Pin, SessionState, ToolSet, Update
 
 
 class Intents(NamedTuple):
@@ -80,6 +80,8 @@ def step(session: SessionState, situation: Situation) -> Outcome:
     is_new = not (nearest and _is_lineage(nearest)) or contested
     thread = nearest.branch.thread if nearest and _is_lineage(nearest) else session.threads + 1
     branch = _advanced(match, route, intents, marking, situation, thread, contested)
+    if match is None:
+        branch = branch._replace(evidence=_evidence_nearby(session, branch))
     others = _others(session.branches, matches, match, route, contested, situation)
     session = session._replace(
         branches=branches.bounded([*others, branch], situation.now),
@@ -194,6 +196,13 @@ def _advanced(
     )
 
 
+def _evidence_nearby(session: SessionState, new: Branch) -> Evidence:
+    here = (
+        b for b in reversed(session.branches) if (b.endpoint, b.model) == (new.endpoint, new.model)
+    )
+    return next((branch.evidence for branch in here), Evidence())
+
+
 def _as_host(match: Match, route: Route) -> Spend:
     """How the host's own request would have met the cache, at best."""
     growth = route.growth_bytes
@@ -203,7 +212,8 @@ def _as_host(match: Match, route: Route) -> Spend:
     if match.change is None:
         return Spend(total, max(route.spend.reused - growth, 0) if route.match else total)
     before = match.change.new.lines[: match.change.hunks[0].new_start]
-    return Spend(total, sum(tool.size for tool in route.tools.tools) + sum(map(len, before)))
+    agreeing = sum(tool.size for tool in route.tools.tools) + sum(map(len, before))
+    return feedback.spend(total, agreeing, match.branch.evidence)
 
 
 def _others(
