@@ -12,7 +12,7 @@ from rcd_protocol.errors import BadFile
 
 _BOOLEANS = {
     **dict.fromkeys(("true", "1", "yes", "on"), True),
-    **dict.fromkeys(("false", "0", "no", "off", ""), False),
+    **dict.fromkeys(("false", "0", "no", "off"), False),
 }
 _EXPECTED = {
     bool: "true or false",
@@ -61,7 +61,9 @@ def _from_env(disk: Disk, path: str, prefix: str, defaults: dict[str, Any]) -> d
     found = {}
     for key, default in defaults.items():
         names = prefix + key, prefix + key.upper(), (prefix + key).upper()
-        if match := next((entries[name] for name in names if name in entries), None):
+        match = next((entries[name] for name in names if name in entries), None)
+        # `NAME=` is how a sample file leaves a setting open. Only a string can be empty.
+        if match and (isinstance(default, str) or not _is_empty(match)):
             try:
                 found[key] = _cast(match.value or "", type(default))
             except (KeyError, ValueError, RecursionError):
@@ -70,6 +72,10 @@ def _from_env(disk: Disk, path: str, prefix: str, defaults: dict[str, Any]) -> d
                     f"{path}, line {match.line}: {match.key} must be {expected}"
                 ) from None
     return found
+
+
+def _is_empty(entry: env_file.Entry) -> bool:
+    return not (entry.value or "").strip()
 
 
 def _cast(text: str, kind: type) -> Any:

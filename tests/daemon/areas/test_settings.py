@@ -114,3 +114,12 @@ def test_the_file_in_place_of_its_directory_is_an_error(rcd, tmp_path):
     with pytest.raises(BadFile, match="takes the directory"):
         rcd.get_settings(tmp_path / "settings.json")
     assert rcd.get_settings(tmp_path / "absent", {"a": 0}) == {"a": 0}
+
+
+@pytest.mark.parametrize("empty", ["", " ", '""', "' '", " # fill in", "\r"])
+def test_an_empty_value_leaves_the_default_unless_that_is_a_string(rcd, tmp_path, empty):
+    defaults = DEFAULTS | {"verify_tls": True, "headers": {"a": "b"}}
+    write_tree(tmp_path, {".env": "".join(f"A_{key.upper()}={empty}\n" for key in defaults)})
+    settings = rcd.get_settings(tmp_path, defaults, env_prefix="A_")
+    assert not settings["model"].strip()
+    assert settings | {"model": "small"} == defaults
