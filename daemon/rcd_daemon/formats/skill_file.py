@@ -8,7 +8,9 @@ from rcd_daemon.formats import yaml_file
 from rcd_protocol import limits
 from rcd_protocol.errors import BadFile, LimitExceeded
 
-_OPENING = re.compile(r"\s*+---[^\S\n]*+\n")
+# Generators and licence tools put comments first, in HTML's, YAML's or Markdown's spelling.
+_BANNER = r"(?:\s++|<!--(?s:.*?)-->|(?:#|\[(?://|comment)\]:).*+)*+"
+_OPENING = re.compile(_BANNER + r"---[^\S\n]*+\n")
 _CLOSING = re.compile(r"^(?:---|\.\.\.)[^\S\n]*+$", re.MULTILINE)
 # A top-level key, and all that follows up to the next line that is not indented.
 _ENTRY = re.compile(r"^([\w-]++)[ \t]*+:(.*+(?:\n(?:[ \t].*+)?+(?=\n|\Z))*+)", re.MULTILINE)
