@@ -15,6 +15,7 @@ FILE_BYTES = 8 * MEBIBYTE
 NESTING = 64  # of includes, conditions, folders, and data in a file
 SCAN_NAMES = 50_000  # under one root
 DATA_ITEMS = 200_000  # in one JSON file, or one YAML file with its aliases expanded
+TOML_CHARACTERS = MEBIBYTE
 ENV_CHARACTERS = MEBIBYTE
 ENV_LINES = 50_000
 FRONT_MATTER_CHARACTERS = 65_536

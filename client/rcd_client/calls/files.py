@@ -49,7 +49,7 @@ def get_settings(
 
 
 def get_presets(core: Core, files: Iterable[Path]) -> Any:
-    """The content of the first of these YAML files that exists."""
+    """The content of the first of these files that exists: YAML, or JSON or TOML by its suffix."""
     return _of_paths(core, "get_presets", "files", files, copier)
 
 

@@ -11,7 +11,6 @@ _STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 
 
 def load_json(text: str, path: str) -> Any:
-    too_deep = LimitExceeded(f"{path}: nested more than {limits.NESTING} deep")
     # Before parsing, which keeps the GIL. Each item follows one of these, outside a string.
     if _items(text) > limits.DATA_ITEMS and _items(_STRING.sub("", text)) > limits.DATA_ITEMS:
         raise LimitExceeded(f"{path}: more than {limits.DATA_ITEMS:,} items")
@@ -24,14 +23,22 @@ def load_json(text: str, path: str) -> Any:
     except ValueError:
         raise BadFile(f"{path}: a number has too many digits") from None
     except RecursionError:
-        raise too_deep from None
+        raise too_deep(path) from None
+    return within_nesting(data, path)
+
+
+def within_nesting(data: Any, path: str) -> Any:
     level = [data]
     for _ in range(limits.NESTING + 1):
         containers = [item for item in level if isinstance(item, dict | list)]
         if not containers:
             return data
         level = [v for item in containers for v in (item.values() if type(item) is dict else item)]
-    raise too_deep
+    raise too_deep(path)
+
+
+def too_deep(path: str) -> LimitExceeded:
+    return LimitExceeded(f"{path}: nested more than {limits.NESTING} deep")
 
 
 def _items(text: str) -> int:
