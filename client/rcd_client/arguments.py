@@ -6,11 +6,14 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
-from rcd_protocol import values
+from rcd_protocol import limits, values
 from rcd_protocol.errors import BadRequest
 from rcd_protocol.plan import Variables
 
 Path = str | os.PathLike[str]
+
+_SCALARS = frozenset({str, int, float, bool, type(None)})
+_CONTAINERS = frozenset({dict, list, tuple, set, frozenset})
 
 
 class Paths:
@@ -55,13 +58,26 @@ def as_key(argument: str, items: Iterable[Any]) -> tuple[Any, ...]:
     return tuple(listed(argument, items))
 
 
-def exact_key(data: object) -> bytes:
-    """Tells apart all that prints differently: 1, 1.0 and True, and the order of a dict."""
+def exact_key(data: object) -> bytes | None:
+    """Tells apart all plain data that prints differently: 1, 1.0 and True, and a dict's order.
+
+    Keep a result under it only if the data `is_plain`, and else under the bytes that were sent.
+    No stand-in for an object, such as its repr, is sure to change when the object does.
+    """
     try:
         # Equal data that is shared in another way gets other bytes. That only costs a request.
         return marshal.dumps(data)  # type: ignore[arg-type]
     except ValueError:
-        return b"\0" + values.pack_exact(data, values.describe_printed)
+        return None
+
+
+def is_plain(data: Any, depth: int = 0) -> bool:
+    """Whether it is made of the built-in types alone. Not bytes, for which any buffer can pass."""
+    kind = type(data)
+    if kind not in _CONTAINERS or depth > limits.NESTING:
+        return kind in _SCALARS
+    items = (*data, *data.values()) if kind is dict else data
+    return all(type(item) in _SCALARS or is_plain(item, depth + 1) for item in items)
 
 
 class _Exactly:
@@ -85,9 +101,9 @@ class RecentKeys:
     _KEPT = 4
 
     def __init__(self) -> None:
-        self._recent: list[tuple[object, bytes]] = []
+        self._recent: list[tuple[object, bytes | None]] = []
 
-    def key(self, data: object) -> bytes:
+    def key(self, data: object) -> bytes | None:
         for snapshot, key in self._recent:
             if snapshot == data:
                 return key

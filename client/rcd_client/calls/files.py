@@ -3,12 +3,13 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
-from rcd_client.arguments import Path, Paths, as_key, exact_key
+from rcd_client.arguments import Path, Paths, as_key, exact_key, is_plain
 from rcd_client.copying import copier
 from rcd_client.core import Core
 from rcd_client.fence import Key
 from rcd_client.leasing import lease, warm
 from rcd_client.steps import Steps
+from rcd_protocol import messages
 
 
 class Skill(NamedTuple):
@@ -45,6 +46,8 @@ def get_settings(
         "defaults": dict(defaults) if isinstance(defaults, Mapping) else defaults,
         "env_prefix": env_prefix,
     }
+    if not is_plain(defaults):
+        key = ("get_settings", messages.pack(args))
     return core.settle(_fetch(core, key, "get_settings", args, paths, copier))
 
 

@@ -4,7 +4,15 @@ from collections.abc import Iterable, Mapping
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
-from rcd_client.arguments import Path, Paths, RecentKeys, as_key, exact_key, sent_variables
+from rcd_client.arguments import (
+    Path,
+    Paths,
+    RecentKeys,
+    as_key,
+    exact_key,
+    is_plain,
+    sent_variables,
+)
 from rcd_client.calls.templates import RunCompanion, run_companions
 from rcd_client.core import Core
 from rcd_client.fence import Key
@@ -66,14 +74,16 @@ def tools_prompt(
     """
     dirs, block = as_key("dirs", dirs), as_key("block", block)
     allow = None if allow is None else as_key("allow", allow)
-    data = exact_key((variables, tool_variables, requires))
-    key = ("tools_prompt", dirs, pattern, data, allow, block, base, strict)
+    data = variables, tool_variables, requires
+    key: Key = ("tools_prompt", dirs, pattern, exact_key(data), allow, block, base, strict)
     if not companion and (copy := warm(core, key)):
         return copy.value  # type: ignore[no-any-return]
     paths = Paths(base)
     args = tools_args(
         paths, dirs, pattern, variables, tool_variables, requires, allow, block, strict
     )
+    if not is_plain(data):
+        key = ("tools_prompt", messages.pack(args))
     if not companion:
         return core.settle(lease(core, key, "tools_prompt", args, paths.cwd, str))
     layer = {"name": "tools", "method": "tools_prompt", "args": args}
@@ -92,7 +102,10 @@ def mcp_prompt(core: Core, servers: Servers) -> Steps[str] | str:
     key = ("mcp_prompt", core.state(RecentKeys).key(servers))
     if copy := warm(core, key):
         return copy.value  # type: ignore[no-any-return]
-    return core.settle(lease(core, key, "mcp_prompt", mcp_args(servers), None, str))
+    args = mcp_args(servers)
+    if not is_plain(servers):
+        key = ("mcp_prompt", messages.pack(args))
+    return core.settle(lease(core, key, "mcp_prompt", args, None, str))
 
 
 def system_prompt(

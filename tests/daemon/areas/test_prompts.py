@@ -1,7 +1,9 @@
 """Tools, MCP servers, and the whole system prompt."""
 
+import array
 import copy
 import random
+from collections import UserDict
 
 import pytest
 
@@ -187,3 +189,42 @@ def test_output_is_the_same_for_any_hash_seed_and_order_of_creation(tmp_path, py
         outputs.add(printed.replace(str(root), ""))
     assert len(outputs) == 1
     assert "shadowed" in outputs.pop()
+
+
+def quiet(base):
+    """A kind of mapping whose repr says nothing of its content, as with one that holds secrets."""
+    return type("Quiet", (base,), {"__repr__": lambda self: "<hidden>"})
+
+
+@pytest.mark.parametrize("kind", [quiet(UserDict), quiet(dict)], ids=["Mapping", "subclass"])
+def test_a_change_to_any_mapping_shows_in_the_next_call(daemon, rcd, tmp_path, kind):
+    write_tree(tmp_path, {"tool.shell.md": "shell", "tool.read.md": "read as {{user}}"})
+    config, requires = kind(user="root", may=True), kind()
+
+    def calls():
+        tools = [tmp_path], "tool.*.md"
+        return [
+            rcd.tools_prompt(*tools, config, requires={"shell": "may"}),
+            rcd.tools_prompt(*tools, tool_variables={"read": config}, block=["shell"]),
+            rcd.tools_prompt(*tools, {"user": "x"}, requires=requires),
+            rcd.get_settings(tmp_path, config)["user"],
+        ]
+
+    assert calls() == ["read as root\n\nshell", "read as root", "read as x\n\nshell", "root"]
+    config.update(user="guest", may=False)
+    requires["shell"] = "may"
+    assert calls() == ["read as guest", "read as guest", "read as x", "guest"]
+    with daemon.paused():
+        assert calls()[0] == "read as guest"
+
+
+def test_a_change_inside_an_argument_shows_whatever_the_repr_says(rcd, tmp_path):
+    write_tree(tmp_path, {"tool.a.md": "{{v}}"})
+    tool = quiet(dict)(name="a")
+    for name in ("rm", "ls"):
+        tool["name"] = name
+        assert rcd.mcp_prompt({"s": [tool]}) == f"Server s\n- s.{name}"
+        assert rcd.get_settings(tmp_path, {"tool": tool}) == {"tool": {"name": name}}
+    for code in "bB":  # the same bytes, as two of NumPy's types can have
+        value = array.array(code, b"\xff")
+        assert rcd.tools_prompt([tmp_path], "tool.*.md", {"v": value}) == str(value)
