@@ -21,15 +21,11 @@ NO_SCOPE = ""
 
 Observation = bool | int | str | bytes | None  # None: there is no such variable
 
-_ABSENT = object()
-_UNCHANGING = (bool, int, float, type(None))
-_REMEMBERED_CHARACTERS = 1024
-
 
 class Plan:
     __slots__ = (
-        *("_last", "companions", "flaws", "is_json"),
-        *("label", "parts", "path", "reads", "slots"),
+        *("companions", "flaws", "is_json", "label"),
+        *("parts", "path", "reads", "slots", "warning"),
     )
 
     def __init__(self, wire: dict[str, Any]) -> None:
@@ -39,10 +35,9 @@ class Plan:
         self.reads: list[tuple[str, str, str]] = wire["reads"]  # name, scope, how
         self.companions: dict[str, tuple[str, str, list[str]]] = wire["companions"]
         self.flaws: list[str] = wire["flaws"]  # what was left as text, though it is a directive
+        self.warning: str | None = wire["warning"]  # of text that is lost without `strict`
         self.is_json: bool = wire["is_json"]
         self.label = repr(self.reads)  # says what a tuple of observations is about
-        # The last text, what it was filled with, and whether strictly.
-        self._last: tuple[str, list[tuple[str, object]], bool | None] = "", [], None
 
     def observe(self, variables: Variables, scopes: Scopes) -> tuple[Observation, ...]:
         """What `reads` asks for. Two results are equal only if the template sees no difference."""
@@ -70,13 +65,6 @@ class Plan:
 
     def fill(self, variables: Variables, scopes: Scopes, strict: bool) -> Any:
         """The text, or a JSON template's object. A value is never scanned, so it stays text."""
-        text, used, was_strict = self._last
-        if strict is was_strict:
-            for name, value in used:
-                if variables.get(name, _ABSENT) is not value:
-                    break
-            else:
-                return text
         if strict and self.flaws:
             raise TemplateError(f"{self.path}: {self.flaws[0]}")
         show = self._as_json if self.is_json else str
@@ -90,23 +78,7 @@ class Plan:
                 hint = "" if name == name.strip() else "; a placeholder has no blanks inside"
                 raise TemplateError(f"{self.path}: no variable fills {parts[index]}{hint}")
         text = "".join(parts)
-        if self.is_json:
-            return self._from_json(text)
-        if not self.companions:
-            self._remember(text, variables, strict)
-        return text
-
-    def _remember(self, text: str, variables: Variables, strict: bool) -> None:
-        """The same objects print the same again, if they cannot change. Large ones are not held."""
-        used = {name: variables.get(name, _ABSENT) for _, name, _, _ in self.slots}
-        size = 0
-        for value in used.values():
-            if type(value) is str:
-                size += len(value)
-            elif type(value) not in _UNCHANGING and value is not _ABSENT:
-                return
-        if size <= _REMEMBERED_CHARACTERS:
-            self._last = text, list(used.items()), strict
+        return self._from_json(text) if self.is_json else text
 
     def _as_json(self, value: object) -> str:
         import json

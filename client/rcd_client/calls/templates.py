@@ -1,5 +1,6 @@
 """Rendering templates. The daemon supplies a plan, and the values are filled in here."""
 
+import warnings
 from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any, NamedTuple
@@ -114,6 +115,8 @@ def _fetch_and_fill(
         if companion:
             yield from run_companions(companion, plan.companions, scopes)
         if not plan.reads:
+            if plan.warning and not strict:
+                warnings.warn(plan.warning, SyntaxWarning, stacklevel=1)
             return plan.fill(variables, scopes, strict)
         seen = plan.observe(variables, scopes)
         step_key = (key, plan.label, seen)

@@ -63,6 +63,7 @@ class _Compiler:
         self._scopes = [NO_SCOPE]
         self._companions: dict[str, tuple[str, str, Dirs]] = {}
         self._flaws: list[str] = []
+        self._warning: str | None = None
         self._chain: list[tuple[str, Dirs]] = []
         self._done: dict[tuple[str, Dirs], str] = {}
         self._characters = self._condition_characters = self._lookups = 0
@@ -87,11 +88,13 @@ class _Compiler:
             "reads": [*self._observed, *self._wanted] if self._wanted else [],
             "companions": self._companions,
             "flaws": self._flaws[:1],
+            "warning": self._warning,
             "is_json": is_json,
         }
 
     def _parse(self, path: str, dirs: Dirs) -> tuple[str, bool]:
         source = self._disk.use(Disk.read_text, path, self._template.keep_bom)
+        self._note_other_syntax(source, path)
         scope = self._scope(path, dirs, beside=os.path.dirname(path))
         text = self._mark(syntax.remove_fences(source), scope)
         if syntax.is_one_json_fence(source):
@@ -105,12 +108,26 @@ class _Compiler:
             text = self._disk.use(Disk.read_text, path, self._template.keep_bom)
             self._account(path, len(text))
             scope = self._scope(path.rpartition("/")[2], dirs, beside=self._template.base)
+            self._note_other_syntax(text, path)
             if "{{" in text:
                 text = self._mark(self._apply_conditions(text, path, scope), scope)
                 text = self._expand_includes(self._expand_original(text, path, dirs), path, dirs)
             self._done[place] = text
             self._chain.pop()
         return text
+
+    def _note_other_syntax(self, text: str, path: str) -> None:
+        """Before the conditions, which may drop the block that holds it."""
+        branch = syntax.ELSE.search(text)
+        if found := branch or syntax.JINJA.search(text):
+            line = text.count("\n", 0, found.start()) + 1
+            flaw = (
+                f"{found[0]!r:.80} ({os.path.basename(path)}, line {line}) is only text in this "
+                'template language; for Jinja, pass syntax="jinja"'
+            )
+            self._flaws.insert(0, flaw)
+            if branch and syntax.IF.search(text, 0, branch.start()):
+                self._warning = f"{path}: both branches are kept or dropped together: {flaw}"
 
     def _enter(self, place: tuple[str, Dirs]) -> None:
         # One file may come up again with other directories, and then need not be a cycle.

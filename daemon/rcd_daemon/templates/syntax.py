@@ -12,12 +12,19 @@ from rcd_protocol.errors import LimitExceeded
 
 ORIGINAL = re.compile(r"{{\s*+include\s++original\s*+}}")
 
-_IF = re.compile(r"{{\s*+if\s")
+IF = re.compile(r"{{\s*+if\s")
 _IF_OR_ENDIF = re.compile(r"{{\s*+(?:(if)\b|endif\s*+}})")
 _INCLUDE_START = re.compile(r"""{{\s*+include\s*+['"]""")
 _INCLUDE_END = re.compile(r"""['"]\s*+}}|\n""")
 _FENCE = re.compile(r"(?=(```|~~~))")
 _JSON_FENCE = re.compile(r"(```|~~~)\s*+json[^\S\n]*+\n")
+# Other languages' directives, which this one would take for text.
+ELSE = re.compile(r"{{\s*+(?:else\s*+}}|(?:else\s*+if|elif|elsif)\s[^{}]*+}})")
+JINJA = re.compile(
+    r"{(?:%[-+]?\s*+(?:end)?"
+    r"(?:if|elif|else|for|include|extends|block|macro|call|import|from|set|with|filter|raw)\b"
+    r"(?:[^%{]*+%})?|{-?\s*+[\w.]++\s*+\|\s*+\w[^{}]*+}})"
+)
 
 Span = tuple[int, int]
 
@@ -25,7 +32,7 @@ Span = tuple[int, int]
 def conditions(text: str) -> list[str]:
     """Every expression that `apply_conditions` might ask about."""
     found = []
-    for count, opener in enumerate(_IF.finditer(text), 1):
+    for count, opener in enumerate(IF.finditer(text), 1):
         longest = opener.end() + limits.CONDITION_CHARACTERS
         close = text.find("}}", opener.end(), longest + 2)
         if count > limits.CONDITIONS:
@@ -47,7 +54,7 @@ def apply_conditions(text: str, holds: Callable[[str], bool | None]) -> str:
     def process(start: int, end: int, depth: int) -> None:
         if depth > limits.NESTING:
             raise LimitExceeded(f"conditions nested more than {limits.NESTING} deep")
-        while opener := _IF.search(text, start, end):
+        while opener := IF.search(text, start, end):
             close = text.find("}}", opener.end(), end)
             endif = _matching_endif(text, close + 2, end, endifs) if close >= 0 else None
             verdict = holds(text[opener.end() : close].strip()) if endif else None

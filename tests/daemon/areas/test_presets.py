@@ -60,7 +60,7 @@ def test_bad_yaml_is_named(rcd, tmp_path, text, error, cause):
 
 FORMATS = {
     "p.toml": 'top = 1e3\n\n[fast]  # cheap\nname = "é"\nsince = 2025-01-01\nnote = """\na\nb"""\n',
-    "p.json": '{\n\t"top": 1e3,\n\t"fast": {"name": "é", "since": "2025-01-01", "note": "a\\nb"}\n}',
+    "p.json": '{"top": 1e3,\n\t"fast": {"name": "é", "since": "2025-01-01", "note": "a\\nb"}\n}',
 }
 RESAVINGS = {
     "clean": lambda text: text,

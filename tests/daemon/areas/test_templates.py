@@ -2,6 +2,7 @@ import asyncio
 import enum
 import json
 import os
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -95,6 +96,9 @@ def test_without_a_base_a_folder_is_looked_for_in_each_directory(rcd, tmp_path):
         ("{{ known }}", "no blanks inside"),
         ("{{if nope}}a{{endif}}", "the condition 'nope' cannot be evaluated"),
         ('{{include "gone.md"}}', "the include 'gone.md' is in no search directory"),
+        ("{% if known %}a{% endif %}", r'\{% if known %}. \(t.md, line 1\).*syntax="jinja"'),
+        ("\n{%- for x in y % 2 -%}", r'line 2.*syntax="jinja"'),
+        ("{{ known | upper }}", 'syntax="jinja"'),
     ],
 )
 def test_strict_refuses_what_would_stay_as_written(render, text, cause):
@@ -103,8 +107,25 @@ def test_strict_refuses_what_would_stay_as_written(render, text, cause):
         render(text, {"known": 1}, strict=True)
 
 
+@pytest.mark.parametrize("branch", ["{{else}}", "{{ else }}", "{{elif b}}", "{{else if b}}"])
+@pytest.mark.parametrize("holds", [True, False])
+def test_a_second_branch_is_not_lost_in_silence(rcd, render, tmp_path, branch, holds):
+    files = {"p.md": "{{if a}}one" + branch + "two{{endif}}"}
+    with pytest.warns(SyntaxWarning, match=r"p\.md: both branches"):
+        text = render('{{include "p.md"}}', {"a": holds}, files)
+    assert text == (f"one{branch}two" if holds else "")  # as in Agent Zero
+    for call in (partial(rcd.render, "t.md"), partial(rcd.tools_prompt, pattern="t*.md")):
+        with pytest.raises(TemplateError, match=r'p\.md, line 1.*syntax="jinja"'):
+            call([tmp_path], variables={"a": holds}, strict=True)
+
+
+def test_none_for_an_option_is_its_default(render):
+    assert render("{{a}} {{b}}", {"a": 1}, strict=None, keep_bom=None) == "1 {{b}}"
+
+
 def test_strict_leaves_json_and_values_alone(render):
     assert render('{{"a": 1}} {{v}}', {"v": "{{x}}"}, strict=True) == '{{"a": 1}} {{x}}'
+    assert render("{%s} {%d, %format}", strict=True) == "{%s} {%d, %format}"
 
 
 def test_new_values_cost_no_request(daemon, rcd, tmp_path):
