@@ -27,6 +27,7 @@ __all__ = [
     "ForeignView",
     "Frozen",
     "InternalError",
+    "Jinja",
     "Layer",
     "LimitExceeded",
     "NotFound",
@@ -50,6 +51,7 @@ if TYPE_CHECKING:
     from rcd_client.calls.sessions import CacheWarning, Frozen, Prepared
     from rcd_client.calls.templates import Companion
     from rcd_client.client import Client
+    from rcd_client.jinja.options import Jinja
     from rcd_client.layers import Layer
     from rcd_client.session import Session
 else:
@@ -62,6 +64,7 @@ else:
         ".calls.sessions": ("CacheWarning", "Frozen", "Prepared"),
         ".calls.templates": ("Companion",),
         ".client": ("Client",),
+        ".jinja.options": ("Jinja",),
         ".layers": ("Layer",),
         ".session": ("Session",),
     }

@@ -1,14 +1,19 @@
 """The layers that a system prompt is made of."""
 
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
-from rcd_client.arguments import Path, Paths, listed, sent_variables
+from rcd_client.arguments import Path, Paths, as_key, listed, sent_variables
+from rcd_client.jinja.options import Syntax
+from rcd_client.jinja.rendering import TEMPLATE, TOOLS, JinjaLayer, JinjaSource
 from rcd_protocol import messages
 from rcd_protocol.errors import BadRequest
 from rcd_protocol.plan import Variables
 
 Servers = Iterable[Mapping[str, Any]] | Mapping[str, Iterable[Mapping[str, Any]]]
+
+_JINJA_SUFFIX = re.compile(r"(\.md)?(\.j2|\.jinja2?)?\Z")
 
 
 class Layer(NamedTuple):
@@ -20,6 +25,7 @@ class Layer(NamedTuple):
 
     name: str
     packed: bytes
+    jinja: JinjaLayer | None = None  # the client renders it, and sends it as text
 
     @classmethod
     def text(cls, name: str, text: str, *, heading: str = "") -> "Layer":
@@ -34,11 +40,18 @@ class Layer(NamedTuple):
         *,
         base: Path | None = None,
         strict: bool = False,
+        syntax: Syntax = None,
         name: str | None = None,
         heading: str = "",
     ) -> "Layer":
         """What `render` gives. It is named after the template, without the extension."""
-        args = {"name": template, **_filling(Paths(base), dirs, variables, strict)}
+        paths = Paths(base)
+        if syntax is not None:
+            folders = tuple(paths.many("dirs", dirs))
+            source = JinjaSource(TEMPLATE, str(template), folders, None, syntax, strict)
+            name = name or _JINJA_SUFFIX.sub("", source.name)
+            return _layer(name, heading)._replace(jinja=JinjaLayer(source, (variables, None, None)))
+        args = {"name": template, **_filling(paths, dirs, variables, strict)}
         name = name or str(template).removesuffix(".md")
         return _layer(name, heading, method="render", args=args)
 
@@ -55,11 +68,19 @@ class Layer(NamedTuple):
         block: Iterable[str] = (),
         base: Path | None = None,
         strict: bool = False,
+        syntax: Syntax = None,
         name: str = "tools",
         heading: str = "",
     ) -> "Layer":
         """What `tools_prompt` gives."""
         paths = Paths(base)
+        if syntax is not None:
+            folders, blocked = tuple(paths.many("dirs", dirs)), as_key("block", block)
+            allowed = None if allow is None else as_key("allow", allow)
+            source = JinjaSource(TOOLS, pattern, folders, None, syntax, strict, allowed, blocked)
+            check_by_tool(tool_variables, requires)
+            filling = variables, tool_variables, requires
+            return _layer(name, heading)._replace(jinja=JinjaLayer(source, filling))
         args = tools_args(
             paths, dirs, pattern, variables, tool_variables, requires, allow, block, strict
         )
@@ -114,6 +135,11 @@ def _filling(
     }
 
 
+def check_by_tool(*arguments: object) -> None:
+    if not all(isinstance(each or {}, Mapping) for each in arguments):
+        raise BadRequest("tool_variables and requires must be mappings, with tools as their keys")
+
+
 def tools_args(
     paths: Paths,
     dirs: Iterable[Path],
@@ -125,8 +151,7 @@ def tools_args(
     block: Iterable[str],
     strict: bool,
 ) -> dict[str, Any]:
-    if not all(isinstance(each or {}, Mapping) for each in (tool_variables, requires)):
-        raise BadRequest("tool_variables and requires must be mappings, with tools as their keys")
+    check_by_tool(tool_variables, requires)
     return _filling(paths, dirs, variables, strict) | {
         "pattern": pattern,
         "tool_variables": {

@@ -5,7 +5,7 @@ depend on some of the variables. A plan with `reads` is not the final one: it na
 must be told, in the least revealing way that settles the matter, to make the next.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from rcd_protocol import values
@@ -102,3 +102,13 @@ def _is_true(name: str, value: object) -> bool:
         return bool(value)
     except Exception as error:
         raise TemplateError(f"a condition tests {name}, which has no truth value") from error
+
+
+def join_tools(texts: Iterable[str]) -> str:
+    return "\n\n".join(text.strip("\n") for text in texts if text.strip())
+
+
+def jinja_path(name: str) -> str | None:
+    """Where a Jinja template lies under a search directory. As in Jinja2, never outside it."""
+    steps = [step for step in name.split("/") if step not in ("", ".")]
+    return "/".join(steps) if steps and ".." not in steps and "\0" not in name else None

@@ -37,7 +37,7 @@ def get_settings(
     env_prefix: str | None = None,
 ) -> Steps[dict[str, Any]] | dict[str, Any]:
     """Each key from `settings.json`, else from `.env` under the prefix, else its default."""
-    key = ("get_settings", directory, env_prefix, exact_key(defaults))
+    key: Key = ("get_settings", directory, env_prefix, exact_key(defaults))
     if copy := warm(core, key):
         return copy.value()  # type: ignore[no-any-return]
     paths = Paths()

@@ -16,7 +16,10 @@ from rcd_client.arguments import (
 from rcd_client.calls.templates import RunCompanion, run_companions
 from rcd_client.core import Core
 from rcd_client.fence import Key
-from rcd_client.layers import Layer, Servers, mcp_args, skills_args, tools_args
+from rcd_client.jinja import rendering
+from rcd_client.jinja.options import Syntax
+from rcd_client.jinja.rendering import JinjaSource
+from rcd_client.layers import Layer, Servers, check_by_tool, mcp_args, skills_args, tools_args
 from rcd_client.leasing import lease, warm
 from rcd_client.steps import Steps
 from rcd_protocol import messages
@@ -66,6 +69,7 @@ def tools_prompt(
     base: Path | None = None,
     strict: bool = False,
     companion: RunCompanion | None = None,
+    syntax: Syntax = None,
 ) -> Steps[str] | str:
     """Every template that matches `pattern`, rendered, in the order of their file names.
 
@@ -75,6 +79,12 @@ def tools_prompt(
     dirs, block = as_key("dirs", dirs), as_key("block", block)
     allow = None if allow is None else as_key("allow", allow)
     data = variables, tool_variables, requires
+    if syntax is not None:
+        if companion:
+            raise rendering.not_with_jinja("companion")
+        check_by_tool(tool_variables, requires)
+        source = JinjaSource(rendering.TOOLS, pattern, dirs, base, syntax, strict, allow, block)
+        return core.settle(rendering.tools_prompt(core, source, data))
     key: Key = ("tools_prompt", dirs, pattern, exact_key(data), allow, block, base, strict)
     if not companion and (copy := warm(core, key)):
         return copy.value  # type: ignore[no-any-return]
@@ -122,8 +132,21 @@ def system_prompt(
         return copy.value
     if not all(isinstance(layer, Layer) for layer in layers):
         raise BadRequest("layers must be a list of Layer, such as Layer.template(...)")
-    wire = [messages.unpack(layer.packed) for layer in layers]
-    return core.settle(_assemble(core, key, wire, {"encoding": encoding}, companion, None))
+    return core.settle(_of_layers(core, key, {"encoding": encoding}, companion))
+
+
+def _of_layers(
+    core: Core, key: tuple[Any, ...], options: dict[str, Any], companion: RunCompanion | None
+) -> Steps[SystemPrompt]:
+    call, given, *rest = key
+    layers = []
+    for name, packed, jinja in given:
+        layers.append((name, (yield from jinja.as_text(core, packed)) if jinja else packed, None))
+    key = (call, tuple(layers), *rest)  # the same, if no layer is Jinja
+    if (copy := warm(core, key)) and type(copy.value) is SystemPrompt:
+        return copy.value
+    wire = [messages.unpack(packed) for _, packed, _ in layers]
+    return (yield from _assemble(core, key, wire, options, companion, None))
 
 
 def _assemble(

@@ -8,7 +8,10 @@ from typing import Any, NamedTuple
 from rcd_client.arguments import Path, Paths, as_key, checked_variables
 from rcd_client.core import Core
 from rcd_client.fence import Key
-from rcd_client.leasing import lease
+from rcd_client.jinja import rendering
+from rcd_client.jinja.options import Syntax
+from rcd_client.jinja.rendering import JinjaSource
+from rcd_client.leasing import lease, warm
 from rcd_client.steps import Run, Steps
 from rcd_protocol.plan import Plan, Variables
 
@@ -36,14 +39,25 @@ def render(
     strict: bool = False,
     companion: RunCompanion | None = None,
     keep_bom: bool = False,
+    syntax: Syntax = None,
 ) -> Steps[str] | str:
     """The template from the first of `dirs` that has it, filled in.
 
     Relative `dirs`, and a folder in a name, resolve against `base` if it is given. With `strict`,
     an unfilled placeholder is an error. `companion` returns a companion's variables.
-    `keep_bom` leaves a file's byte-order mark in the text, as Agent Zero does.
+    `keep_bom` leaves a file's byte-order mark in the text, as Agent Zero does. The language
+    is Agent Zero's, unless `syntax` is "jinja" or a `Jinja`.
     """
     dirs = tuple(dirs) if type(dirs) is list else as_key("dirs", dirs)
+    if syntax is not None:
+        source = (rendering.TEMPLATE, name, dirs, base, syntax, strict, None, ())
+        if companion or keep_bom:
+            raise rendering.not_with_jinja("companion and keep_bom")
+        if type(variables) is not dict:
+            variables = checked_variables(variables)
+        if (copy := warm(core, source)) and (library := copy.value).is_complete:
+            return library.render(name, variables)  # type: ignore[no-any-return]
+        return core.settle(rendering.render(core, JinjaSource(*source), variables))
     key = ("render", name, dirs, base, companion is not None, keep_bom)
     return _fill(core, key, variables, strict, companion)  # type: ignore[no-any-return]
 

@@ -3,8 +3,10 @@
 from typing import Any
 
 from rcd_daemon.cache.disk import Disk
+from rcd_daemon.templates import jinja_files
 from rcd_daemon.templates.compiler import Template, compile_plan
 from rcd_daemon.templates.filling import Companions, SentVariables, fill, received
+from rcd_daemon.templates.lookup import check_call
 
 
 def render(
@@ -45,3 +47,10 @@ def plan(
 ) -> dict[str, Any]:
     template = Template(name, tuple(dirs), base, parsing, companions, keep_bom)
     return compile_plan(disk, template, tuple(map(tuple, inputs or ())))
+
+
+def jinja_template(
+    disk: Disk, name: str, dirs: list[str], more: list[str] | None = None
+) -> dict[str, Any]:
+    check_call(name, tuple(dirs))
+    return {"files": jinja_files.collect(disk, (name, *(more or ())), tuple(dirs))}

@@ -1,14 +1,18 @@
 """The prompt that describes an agent's tools, from a template each."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
+from typing import Any
 
 from rcd_daemon.cache.disk import Disk
 from rcd_daemon.cache.observe import DIRECTORY
+from rcd_daemon.templates import jinja_files
 from rcd_daemon.templates.compiler import Template
 from rcd_daemon.templates.filling import Companions, SentVariables, fill, received, within_limit
+from rcd_daemon.templates.lookup import check_call
 from rcd_protocol import limits
 from rcd_protocol.errors import BadRequest, LimitExceeded
+from rcd_protocol.plan import join_tools
 
 
 def tools_prompt(
@@ -24,6 +28,37 @@ def tools_prompt(
     strict: bool = False,
     companions: Companions | None = None,
 ) -> str:
+    shared, texts, size = received(variables), [], 0
+    for tool, file_name in _offered(disk, dirs, pattern, allow, block):
+        own = shared | received((tool_variables or {}).get(tool))
+        if requires and tool in requires and not own.get(requires[tool]):
+            continue
+        template = Template(
+            file_name, tuple(dirs), base, parsing=False, companions=bool(companions)
+        )
+        texts.append(fill(disk, template, own, strict, companions))
+        size = within_limit(size + len(texts[-1]), "tools_prompt")
+    return join_tools(texts)
+
+
+def jinja_tools(
+    disk: Disk,
+    dirs: list[str],
+    pattern: str,
+    allow: list[str] | None = None,
+    block: list[str] | None = None,
+    more: list[str] | None = None,
+) -> dict[str, Any]:
+    check_call(pattern, tuple(dirs))
+    tools = dict(_offered(disk, dirs, pattern, allow, block))
+    names = (*tools.values(), *(more or ()))
+    return {"tools": tools, "files": jinja_files.collect(disk, names, tuple(dirs))}
+
+
+def _offered(
+    disk: Disk, dirs: list[str], pattern: str, allow: list[str] | None, block: list[str] | None
+) -> Iterator[tuple[str, str]]:
+    """Each tool's name, and its file's."""
     if pattern.count("*") != 1 or "/" in pattern:
         raise BadRequest(
             "tools_prompt: the pattern must be a file name with one *, as in tool.*.md"
@@ -31,21 +66,11 @@ def tools_prompt(
     before, after = pattern.split("*")
     if any(len(each) > limits.PATTERN_CHARACTERS for each in (*(allow or ()), *(block or ()))):
         raise LimitExceeded(f"tools_prompt: a glob of over {limits.PATTERN_CHARACTERS} characters")
-    shared, texts, size = received(variables), [], 0
     for file_name in disk.use(_file_names, tuple(dirs), before, after):
         disk.leave_loop_if_slow()
         tool = file_name[len(before) : len(file_name) - len(after)]
-        if _matches(tool, block or ()) or (allow is not None and not _matches(tool, allow)):
-            continue
-        own = shared | received((tool_variables or {}).get(tool))
-        if requires and tool in requires and not own.get(requires[tool]):
-            continue
-        template = Template(
-            file_name, tuple(dirs), base, parsing=False, companions=bool(companions)
-        )
-        texts.append(fill(disk, template, own, strict, companions).strip("\n"))
-        size = within_limit(size + len(texts[-1]), "tools_prompt")
-    return "\n\n".join(text for text in texts if text.strip())
+        if not _matches(tool, block or ()) and (allow is None or _matches(tool, allow)):
+            yield tool, file_name
 
 
 def _matches(tool: str, patterns: Iterable[str]) -> bool:

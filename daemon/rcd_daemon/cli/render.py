@@ -3,7 +3,7 @@
 import argparse
 import os
 
-from rcd_client import Client, Layer, SystemPrompt
+from rcd_client import Client, Jinja, Layer, SystemPrompt
 from rcd_daemon.cli.inputs import json_object
 from rcd_daemon.cli.output import add_json_flag, fail, print_exactly, print_json, warn
 from rcd_daemon.cli.skills import warn_of_skipped
@@ -18,6 +18,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--vars", metavar="FILE", help="variables of any type, as a JSON object; - is stdin")
     add("--base", metavar="DIR", help="what relative directories and folders in names start from")
     add("--strict", action="store_true", help="fail on a placeholder that nothing fills")
+    add("--syntax", choices=["jinja"], help="the templates' language (default: Agent Zero's)")
+    add("--trim-blocks", action="store_true", help="Jinja's trim_blocks and lstrip_blocks")
     add_json_flag(parser)
     add = parser.add_argument_group("layers of a system prompt, after the templates").add_argument
     add("--tools", metavar="PATTERN", help="tool templates in the search directories: 'tool.*.md'")
@@ -33,10 +35,20 @@ def run(args: argparse.Namespace) -> int:
     for name in args.names:
         if not args.dir and os.path.isdir(os.path.join(args.base or "", name)):
             return fail(f"{name} is a directory; to search it for templates, write -d {name}")
+    if args.trim_blocks and not args.syntax:
+        return fail("--trim-blocks needs --syntax jinja", 2)
     dirs = args.dir or [os.path.abspath(args.base or os.curdir)]
     variables = json_object(args.vars) | dict(args.var or ())
-    options = {"base": args.base, "strict": args.strict}
-    layers = [Layer.template(name, dirs, variables, **options) for name in args.names]
+    syntax = Jinja(trim_blocks=True, lstrip_blocks=True) if args.trim_blocks else args.syntax
+    options = {"base": args.base, "strict": args.strict, "syntax": syntax}
+    places = [
+        _beside(name, dirs) if syntax and not args.dir else (name, dirs) for name in args.names
+    ]
+    # Two files of one name, from different folders, must not give their layers the same.
+    layers = [
+        Layer.template(name, where, variables, name=None if name == given else given, **options)
+        for given, (name, where) in zip(args.names, places, strict=True)
+    ]
     if args.tools:
         layers.append(Layer.tools(dirs, args.tools, variables, **options))
     if args.mcp:
@@ -47,7 +59,7 @@ def run(args: argparse.Namespace) -> int:
         layers.append(Layer.skills(args.skills))
     with Client() as rcd:
         if len(layers) == 1 and not args.sections:
-            text = rcd.render(args.names[0], dirs, variables, **options)
+            text = rcd.render(places[0][0], places[0][1], variables, **options)
         else:
             prompt = rcd.system_prompt(layers, encoding=args.encoding)
             text = prompt.text
@@ -62,6 +74,12 @@ def run(args: argparse.Namespace) -> int:
         rows.append(("total", len(text), prompt.total_tokens))
         print(format_table(("layer", ">characters", ">tokens"), rows))
     return 0
+
+
+def _beside(path: str, dirs: list[str]) -> tuple[str, list[str]]:
+    """Jinja finds names only in the search directories, so a file's own folder becomes one."""
+    folder, name = os.path.split(path)
+    return name, [os.path.join(dirs[0], folder), *dirs] if folder else dirs
 
 
 def _warn_of_left_out(rcd: Client, args: argparse.Namespace, prompt: SystemPrompt) -> None:

@@ -13,18 +13,17 @@ from typing import Any, NamedTuple
 from rcd_daemon.cache.disk import Disk
 from rcd_daemon.templates import syntax
 from rcd_daemon.templates.conditions import Budget, Evaluator, analyse
+from rcd_daemon.templates.lookup import LONGEST_PATH, Dirs, check_call, find
 from rcd_protocol import limits, messages
-from rcd_protocol.errors import BadRequest, LimitExceeded, NotFound, TemplateError
+from rcd_protocol.errors import LimitExceeded, NotFound, TemplateError
 from rcd_protocol.plan import NO_SCOPE, TEXT, Observation
 
 _LOOP_CONDITION_CHARACTERS = 2000  # more would hold up the event loop
-_LONGEST_PATH = 4096
 _FIRST_MARK, _MARKS = 0xD800, 0x800
 _PLACEHOLDER = re.compile(r"""{{(?!\s*+include(?:\s++original\s*+}}|\s*+['"]))(?=[^{}]*+}})""")
 _SLOT = re.compile("{{([\ud800-\udfff])([^{}]*+)}}")
 _MEANT_AS_PLACEHOLDER = re.compile(r"\s*+[\w.-]++\s*+")
 
-Dirs = tuple[str, ...]
 Read = tuple[str, str, str]
 
 
@@ -43,15 +42,8 @@ def compile_plan(
     disk: Disk, template: Template, inputs: tuple[tuple[Any, ...], ...]
 ) -> dict[str, Any]:
     """The wire form of a `Plan`. `inputs` answers an earlier plan's `reads`."""
-    if len(template.dirs) > limits.SEARCH_DIRECTORIES:
-        raise LimitExceeded(f"more than {limits.SEARCH_DIRECTORIES} search directories")
-    if not 0 < len(template.name) <= _LONGEST_PATH or "\0" in template.name:
-        raise BadRequest(f"{template.name!r:.80} is not a possible name of a template")
+    check_call(template.name, template.dirs)
     return _Compiler(disk, template, inputs).plan()
-
-
-def _find(disk: Disk, name: str, dirs: Dirs) -> str | None:
-    return next((path for d in dirs if disk.exists(path := os.path.join(d, name))), None)
 
 
 class _Compiler:
@@ -73,7 +65,7 @@ class _Compiler:
         name, dirs, _, parsing, *_ = self._template
         if not parsing:
             name, dirs = self._split_folder(name, dirs)
-        path = self._disk.use(_find, name, dirs)
+        path = self._disk.use(find, name, dirs)
         if path is None:
             places = ", ".join(dirs) or "none were given"
             raise NotFound(f"{self._template.name}: not in any search directory ({places})")
@@ -172,7 +164,7 @@ class _Compiler:
             return text
         folder, name = os.path.split(path)
         lower = dirs[list(map(os.path.normpath, dirs)).index(os.path.normpath(folder)) + 1 :]
-        original = self._disk.use(_find, name, lower)
+        original = self._disk.use(find, name, lower)
         inner = self._render(original, lower) if original else ""
         self._account(path, len(text) + len(inner) * (len(pieces) - 1))
         return inner.join(pieces)
@@ -193,12 +185,12 @@ class _Compiler:
 
     def _include(self, written: str, path: str, dirs: Dirs) -> str | None:
         name = self._fill_name(written, path) if "{{" in written else written
-        if name is None or len(name) > _LONGEST_PATH or name.startswith("/") or "\0" in name:
+        if name is None or len(name) > LONGEST_PATH or name.startswith("/") or "\0" in name:
             self._count_lookups(1, path)
             return None
         name, dirs = self._split_folder(name, dirs)
         self._count_lookups(len(dirs), path)
-        found = self._disk.use(_find, name, dirs)
+        found = self._disk.use(find, name, dirs)
         return self._render(found, dirs) if found else None
 
     def _count_lookups(self, count: int, path: str) -> None:
@@ -214,13 +206,13 @@ class _Compiler:
 
         def fill(slot: re.Match[str]) -> str:
             value = self._observed[read_of(slot)]
-            return "{{" + slot[2] + "}}" if value is None else str(value)[: _LONGEST_PATH + 1]
+            return "{{" + slot[2] + "}}" if value is None else str(value)[: LONGEST_PATH + 1]
 
-        if len(written) > _LONGEST_PATH:
+        if len(written) > LONGEST_PATH:
             return None
         if not self._knows([read_of(slot) for slot in _SLOT.finditer(written)]):
             return None
-        if len(name := _SLOT.sub(fill, written)) > _LONGEST_PATH:
+        if len(name := _SLOT.sub(fill, written)) > LONGEST_PATH:
             return None
         steps, written_steps = name.split("/"), _SLOT.sub("x", written).split("/")
         if len(steps) != len(written_steps) or steps.count("..") != written_steps.count(".."):
@@ -246,7 +238,7 @@ class _Compiler:
         if not (self._template.companions and name.endswith(".md")):
             return NO_SCOPE
         script = name.rpartition("/")[2].removesuffix(".md") + ".py"
-        path = self._disk.use(_find, script, (beside, *dirs) if beside else dirs)
+        path = self._disk.use(find, script, (beside, *dirs) if beside else dirs)
         if path is None:
             return NO_SCOPE
         self._disk.follow(path)  # for a memoised function that renders this template

@@ -49,6 +49,7 @@ METHODS = (
         },
         cached=True,
     ),
+    Method("jinja_template", "templates", _TEMPLATE, {"more": STRS}, cached=True),
     Method(
         "get_settings",
         "settings",
@@ -77,6 +78,13 @@ METHODS = (
             "allow": STRS,
             "block": STRS,
         },
+        cached=True,
+    ),
+    Method(
+        "jinja_tools",
+        "tools",
+        {"dirs": PATHS, "pattern": STR},
+        {"allow": STRS, "block": STRS, "more": STRS},
         cached=True,
     ),
     Method("mcp_prompt", "mcp", {"servers": MAPS}, cached=True, reads_files=False),

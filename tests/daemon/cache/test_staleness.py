@@ -11,11 +11,13 @@ from pathlib import Path
 
 import pytest
 
-from rcd_client import BadFile, ForeignView, NotFound
+from rcd_client import BadFile, ForeignView, Jinja, NotFound
 from rcd_daemon.cache import observe
 from tests.support.daemon import RCD, Daemon, wait_until
 from tests.support.files import counting, recomputing, save_by_rename, write_tree
 from tests.support.namespace import UNSHARE, in_namespace, mount, require_namespaces
+
+JINJA = Jinja(keep_trailing_newline=True)
 
 
 @pytest.fixture(scope="module", params=["inotify", "stat"])
@@ -26,7 +28,7 @@ def either_daemon(request):
 
 @pytest.fixture
 def read(either_daemon):
-    """What a fenced client and a raw one both get for a file."""
+    """What a fenced client and a raw one both get for a file, in either template language."""
 
     def read(path, *dirs):
         name, dirs = path.name, [*map(str, dirs), str(path.parent)]
@@ -34,8 +36,11 @@ def read(either_daemon):
             text = rcd.render(name, dirs)
         except NotFound:
             assert raw.error("render", name=name, dirs=dirs)["type"] == "NotFound"
+            with pytest.raises(NotFound):
+                rcd.render(name, dirs, syntax=JINJA)
             return None
         assert text == rcd.render(name, dirs) == raw.call("render", name=name, dirs=dirs)
+        assert text == rcd.render(name, dirs, syntax=JINJA) == rcd.render(name, dirs, syntax=JINJA)
         return text
 
     with either_daemon.client() as rcd, either_daemon.raw() as raw:
@@ -47,8 +52,8 @@ def file(tmp_path):
     return write_tree(tmp_path, {"a/b/t.md": "old"}) / "a/b/t.md"
 
 
-def render(rcd, path):
-    return rcd.render(path.name, [path.parent])
+def render(rcd, path, syntax=None):
+    return rcd.render(path.name, [path.parent], syntax=syntax)
 
 
 def test_a_write_is_seen_at_once_in_100_000_rounds(daemon, rcd, file):
@@ -63,23 +68,23 @@ def test_01_the_queue_overflows_while_the_daemon_is_stopped(daemon, rcd, file):
     queue_length = int(Path("/proc/sys/fs/inotify/max_queued_events").read_text())
     if queue_length > 1_000_000:
         pytest.skip("the inotify queue is too long to fill")
-    assert render(rcd, file) == "old"
+    assert render(rcd, file) == render(rcd, file, JINJA) == "old"
     noise = [write_tree(file.parent, {name: ""}) / name for name in "xy"]
     with daemon.paused():
         for number in range(queue_length + 10):  # alternating, or the kernel would merge them
             os.utime(noise[number % 2])
         file.write_text("new")
-    assert render(rcd, file) == "new"
+    assert render(rcd, file) == render(rcd, file, JINJA) == "new"
     assert rcd.status()["overflows"] == 1
     file.write_text("newer")
-    assert render(rcd, file) == "newer"
+    assert render(rcd, file) == render(rcd, file, JINJA) == "newer"
 
 
 def assert_checked_by_stat(daemon, path, reason):
     rcd = daemon.start().client()
     for text in ("one", "two"):
         path.write_text(text)
-        assert render(rcd, path) == text
+        assert render(rcd, path) == render(rcd, path, JINJA) == text
     assert reason in rcd.status()["degraded"][0]["reason"]
     assert "checked by stat" in daemon.cli("status").stdout
 
@@ -195,10 +200,10 @@ def test_10_a_copy_up_on_overlayfs(tmp_path):
     with Daemon().start() as daemon:
         rcd = daemon.client()
         for file in (tmp_path / "merged/d/t.md", tmp_path / "merged/linked.md"):
-            assert render(rcd, file) == "old"
+            assert render(rcd, file) == render(rcd, file, JINJA) == "old"
             assert len(rcd.status()["degraded"]) == (file.name == "linked.md")
             file.write_text("new")
-            assert render(rcd, file) == "new"
+            assert render(rcd, file) == render(rcd, file, JINJA) == "new"
 
 
 def test_11_stat_sees_an_edit_that_keeps_size_and_mtime_and_spares_a_settled_file(file):
@@ -274,7 +279,7 @@ def test_16_a_chmod_of_the_file_or_an_ancestor(file, tmp_path, locked):
     without_overrides = ["setpriv", "--bounding-set=-dac_override,-dac_read_search"]
     with Daemon().start([*without_overrides, *RCD] if os.geteuid() == 0 else RCD) as daemon:
         rcd = daemon.client()
-        assert render(rcd, file) == "old"
+        assert render(rcd, file) == render(rcd, file, JINJA) == "old"
         (tmp_path / locked).chmod(0)
         with pytest.raises(BadFile, match=r"t\.md: Permission denied"):
             render(rcd, file)
@@ -282,7 +287,7 @@ def test_16_a_chmod_of_the_file_or_an_ancestor(file, tmp_path, locked):
         (tmp_path / locked).chmod(0o300 if locked == "a" else 0o600)
         for text in ("new", "newer"):
             file.write_text(text)
-            assert render(rcd, file) == text
+            assert render(rcd, file) == render(rcd, file, JINJA) == text
         (tmp_path / locked).chmod(0o700)
 
 
@@ -294,7 +299,7 @@ def test_16_a_passing_error_is_not_cached(daemon, rcd, file):
     with pytest.raises(BadFile, match="Too many open files"):
         render(rcd, file)
     resource.prlimit(pid, resource.RLIMIT_NOFILE, limits)
-    assert render(rcd, file) == "old"
+    assert render(rcd, file) == render(rcd, file, JINJA) == "old"
 
 
 def test_17_a_half_written_file(either_daemon, tmp_path):
@@ -368,7 +373,7 @@ print(rcd.count_tokens("hello world"))
 
 def test_20_a_client_in_another_mount_namespace_gets_no_files(shared_daemon, rcd, file):
     require_namespaces()
-    assert render(rcd, file) == "old"
+    assert render(rcd, file) == render(rcd, file, JINJA) == "old"
     command = [*UNSHARE, sys.executable, "-c", FOREIGN, file.parent]
     done = subprocess.run(command, env=shared_daemon.env, capture_output=True, text=True)
     assert done.stdout.split() == [ForeignView.__name__] * 2 + ["2"], done.stderr
