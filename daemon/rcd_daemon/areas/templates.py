@@ -53,4 +53,5 @@ def jinja_template(
     disk: Disk, name: str, dirs: list[str], more: list[str] | None = None
 ) -> dict[str, Any]:
     check_call(name, tuple(dirs))
-    return {"files": jinja_files.collect(disk, (name, *(more or ())), tuple(dirs))}
+    names = dict.fromkeys((name, *(more or ())), tuple(dirs))
+    return {"files": jinja_files.collect(disk, names, tuple(dirs))}

@@ -19,11 +19,13 @@ from rcd_protocol.errors import LimitExceeded, NotFound, TemplateError
 from rcd_protocol.plan import NO_SCOPE, TEXT, Observation
 
 _LOOP_CONDITION_CHARACTERS = 2000  # more would hold up the event loop
+_LOOP_INCLUDES = 256  # more would too, and starting again later would waste the work so far
 _FIRST_MARK, _MARKS = 0xD800, 0x800
 _PLACEHOLDER = re.compile(r"""{{(?!\s*+include(?:\s++original\s*+}}|\s*+['"]))(?=[^{}]*+}})""")
 _SLOT = re.compile("{{([\ud800-\udfff])([^{}]*+)}}")
 _MEANT_AS_PLACEHOLDER = re.compile(r"\s*+[\w.-]++\s*+")
 
+Place = tuple[str, Dirs]  # a name or a path, and the directories that go with it
 Read = tuple[str, str, str]
 
 
@@ -36,6 +38,7 @@ class Template(NamedTuple):
     parsing: bool  # by the rules of `parse`
     companions: bool  # whether the client runs them
     keep_bom: bool = False
+    holders: Dirs | None = None  # the only directories that may have it, if that is known
 
 
 def compile_plan(
@@ -44,6 +47,11 @@ def compile_plan(
     """The wire form of a `Plan`. `inputs` answers an earlier plan's `reads`."""
     check_call(template.name, template.dirs)
     return _Compiler(disk, template, inputs).plan()
+
+
+def _find_each(disk: Disk, places: tuple[Place | None, ...]) -> list[str | None]:
+    """One part for all of a file's includes, which outlives an edit to any of them."""
+    return [place and disk.use(find, *place) for place in places]
 
 
 class _Compiler:
@@ -56,22 +64,23 @@ class _Compiler:
         self._companions: dict[str, tuple[str, str, Dirs]] = {}
         self._flaws: list[str] = []
         self._warning: str | None = None
-        self._chain: list[tuple[str, Dirs]] = []
-        self._done: dict[tuple[str, Dirs], str] = {}
+        self._missed_an_include = False  # a file that overrides this one may yet find it
+        self._chain: list[Place] = []
+        self._done: dict[Place, str] = {}
         self._characters = self._condition_characters = self._lookups = 0
         self._budget = Budget(disk.leave_loop_if_slow)
 
     def plan(self) -> dict[str, Any]:
-        name, dirs, _, parsing, *_ = self._template
+        name, dirs, _, parsing, *_, holders = self._template
         if not parsing:
             name, dirs = self._split_folder(name, dirs)
-        path = self._disk.use(find, name, dirs)
+        path = find(self._disk, name, holders) if holders else self._disk.use(find, name, dirs)
         if path is None:
             places = ", ".join(dirs) or "none were given"
             raise NotFound(f"{self._template.name}: not in any search directory ({places})")
-        text, is_json = self._parse(path, dirs) if parsing else (self._render(path, dirs), False)
-        parts, slots = self._slots("" if self._wanted else text)
-        if not is_json and (unfound := next(syntax.includes("".join(parts)), None)):
+        pieces, is_json = self._parse(path, dirs) if parsing else (self._pieces(path, dirs), False)
+        parts, slots = self._slots([] if self._wanted else pieces)
+        if self._missed_an_include and (unfound := next(syntax.includes("".join(parts)), None)):
             self._flaws.append(f"the include {unfound[1]!r} is in no search directory")
         return {
             "path": path,
@@ -84,29 +93,33 @@ class _Compiler:
             "is_json": is_json,
         }
 
-    def _parse(self, path: str, dirs: Dirs) -> tuple[str, bool]:
+    def _parse(self, path: str, dirs: Dirs) -> tuple[list[str], bool]:
         source = self._disk.use(Disk.read_text, path, self._template.keep_bom)
         self._note_other_syntax(source, path)
         scope = self._scope(path, dirs, beside=os.path.dirname(path))
         text = self._mark(syntax.remove_fences(source), scope)
         if syntax.is_one_json_fence(source):
-            return text, True
+            return [text], True
         return self._expand_includes(text, path, dirs), False
 
     def _render(self, path: str, dirs: Dirs) -> str:
-        place = path, dirs
-        if (text := self._done.get(place)) is None:
-            self._enter(place)
-            text = self._disk.use(Disk.read_text, path, self._template.keep_bom)
-            self._account(path, len(text))
-            scope = self._scope(path.rpartition("/")[2], dirs, beside=self._template.base)
-            self._note_other_syntax(text, path)
-            if "{{" in text:
-                text = self._mark(self._apply_conditions(text, path, scope), scope)
-                text = self._expand_includes(self._expand_original(text, path, dirs), path, dirs)
-            self._done[place] = text
-            self._chain.pop()
+        if (text := self._done.get((path, dirs))) is None:
+            text = self._done[path, dirs] = "".join(self._pieces(path, dirs))
         return text
+
+    def _pieces(self, path: str, dirs: Dirs) -> list[str]:
+        """Not joined, since one mark would make all of the text wide, and slow to scan."""
+        self._enter((path, dirs))
+        text = self._disk.use(Disk.read_text, path, self._template.keep_bom)
+        self._account(path, len(text))
+        scope = self._scope(path.rpartition("/")[2], dirs, beside=self._template.base)
+        pieces = [text]
+        if "{" in text:
+            self._note_other_syntax(text, path)
+            text = self._mark(self._apply_conditions(text, path, scope), scope)
+            pieces = self._expand_includes(self._expand_original(text, path, dirs), path, dirs)
+        self._chain.pop()
+        return pieces
 
     def _note_other_syntax(self, text: str, path: str) -> None:
         """Before the conditions, which may drop the block that holds it."""
@@ -121,7 +134,7 @@ class _Compiler:
             if branch and syntax.IF.search(text, 0, branch.start()):
                 self._warning = f"{path}: both branches are kept or dropped together: {flaw}"
 
-    def _enter(self, place: tuple[str, Dirs]) -> None:
+    def _enter(self, place: Place) -> None:
         # One file may come up again with other directories, and then need not be a cycle.
         if place in self._chain or len(self._chain) >= limits.NESTING:
             paths = [path for path, _ in (*self._chain, place)]
@@ -169,29 +182,37 @@ class _Compiler:
         self._account(path, len(text) + len(inner) * (len(pieces) - 1))
         return inner.join(pieces)
 
-    def _expand_includes(self, text: str, path: str, dirs: Dirs) -> str:
+    def _expand_includes(self, text: str, path: str, dirs: Dirs) -> list[str]:
+        spans, places = [], []
+        for span, written in syntax.includes(text):
+            if len(spans) == _LOOP_INCLUDES:
+                self._disk.leave_loop()
+            spans.append(span)
+            places.append(self._place(written, path, dirs))
         pieces: list[str] = []
         position, size = 0, len(text)
-        for (start, end), name in syntax.includes(text):
+        found = self._disk.use(_find_each, tuple(places)) if places else []
+        for (start, end), place, file in zip(spans, places, found, strict=True):
+            if not (place and file):  # the directive stays as text
+                self._missed_an_include = True
+                continue
             self._disk.leave_loop_if_slow()
-            included = self._include(name, path, dirs)
-            if included is not None:  # else the directive stays as text
-                pieces += text[position:start], included
-                position, size = end, size + len(included)
-                if size > limits.RENDERED_CHARACTERS:
-                    break
+            included = self._render(file, place[1])
+            pieces += text[position:start], included
+            position, size = end, size + len(included)
+            if size > limits.RENDERED_CHARACTERS:
+                break
         self._account(path, size)
-        return "".join(pieces) + text[position:]
+        return [*pieces, text[position:]]
 
-    def _include(self, written: str, path: str, dirs: Dirs) -> str | None:
+    def _place(self, written: str, path: str, dirs: Dirs) -> Place | None:
         name = self._fill_name(written, path) if "{{" in written else written
         if name is None or len(name) > LONGEST_PATH or name.startswith("/") or "\0" in name:
             self._count_lookups(1, path)
             return None
-        name, dirs = self._split_folder(name, dirs)
-        self._count_lookups(len(dirs), path)
-        found = self._disk.use(find, name, dirs)
-        return self._render(found, dirs) if found else None
+        place = self._split_folder(name, dirs)
+        self._count_lookups(len(place[1]), path)
+        return place
 
     def _count_lookups(self, count: int, path: str) -> None:
         self._lookups += count
@@ -222,7 +243,7 @@ class _Compiler:
             )
         return name
 
-    def _split_folder(self, name: str, dirs: Dirs) -> tuple[str, Dirs]:
+    def _split_folder(self, name: str, dirs: Dirs) -> Place:
         """A folder in a name goes to the front of the directories, for nested includes too."""
         if "/" not in name:
             return name, dirs
@@ -275,12 +296,21 @@ class _Compiler:
         if count > limits.PLACEHOLDERS:
             raise LimitExceeded(f"{self._template.name}: over {limits.PLACEHOLDERS:,} placeholders")
 
-    def _slots(self, text: str) -> tuple[list[str], list[tuple[int, str, str, bool]]]:
-        pieces = _SLOT.split(text, limits.PLACEHOLDERS + 1)
-        self._count_placeholders(len(pieces) // 3)
-        parts, slots = [pieces[0]], []
-        for mark, name, after in zip(pieces[1::3], pieces[2::3], pieces[3::3], strict=True):
-            scope = self._scopes[ord(mark) - _FIRST_MARK]
-            slots.append((len(parts), name, scope, bool(_MEANT_AS_PLACEHOLDER.fullmatch(name))))
-            parts += "{{" + name + "}}", after
-        return parts, slots
+    def _slots(self, pieces: list[str]) -> tuple[list[str], list[tuple[int, str, str, bool]]]:
+        parts: list[str] = []
+        slots: list[tuple[int, str, str, bool]] = []
+        run: list[str] = []  # the text since the last slot
+        for piece in pieces:
+            if "{" not in piece:
+                run.append(piece)
+                continue
+            first, *rest = _SLOT.split(piece, limits.PLACEHOLDERS + 1)
+            self._count_placeholders(len(slots) + len(rest) // 3)
+            run.append(first)
+            for mark, name, after in zip(rest[::3], rest[1::3], rest[2::3], strict=True):
+                parts += "".join(run), "{{" + name + "}}"
+                scope = self._scopes[ord(mark) - _FIRST_MARK]
+                is_required = bool(_MEANT_AS_PLACEHOLDER.fullmatch(name))
+                slots.append((len(parts) - 1, name, scope, is_required))
+                run = [after]
+        return [*parts, "".join(run)], slots

@@ -1,7 +1,6 @@
 """The files of Jinja templates. The client renders them, so only their text is needed here."""
 
 import re
-from collections.abc import Iterable
 from typing import Any
 
 from rcd_daemon.cache.disk import Disk
@@ -15,13 +14,16 @@ _REFERRING_TAG = re.compile(r"{%[-+]?\s*+(?:include|extends|import|from)\b([^%]*
 _QUOTED = re.compile(r'"([^"\n]*+)"|' r"'([^'\n]*+)'")
 
 
-def collect(disk: Disk, names: Iterable[str], dirs: Dirs) -> dict[str, Any]:
-    """These templates and all that they name: each as its path and text, an error, or None."""
+def collect(disk: Disk, names: dict[str, Dirs], dirs: Dirs) -> dict[str, Any]:
+    """These templates and all that they name: each as its path and text, an error, or None.
+
+    `names` has the directories that may hold each.
+    """
     files: dict[str, Any] = dict.fromkeys(names)
     pending, size = list(files), 0
     for name in pending:
         try:
-            found = disk.use(_read, name, dirs)
+            found = disk.use(_read, name, names.get(name, dirs))
         except (BadFile, LimitExceeded) as error:  # which counts only if a render gets there
             files[name] = errors.to_wire(error)
             continue

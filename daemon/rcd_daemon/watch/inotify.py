@@ -32,7 +32,7 @@ _ALWAYS = int(flags.MASK_ADD | flags.DONT_FOLLOW)
 _OVERFLOW = int(flags.Q_OVERFLOW)
 
 
-def _folded(name: str) -> str:
+def folded(name: str) -> str:
     """Some directories ignore case or normal form, and report a name as its creator spelled it."""
     return unicodedata.normalize("NFD", name).casefold()
 
@@ -70,7 +70,7 @@ class Watcher(Generic[Subscriber]):
         return wd
 
     def subscribe(self, subscriber: Subscriber, wd: int, subject: str) -> Topic:
-        subject = _folded(subject)
+        subject = folded(subject)
         self._watches[wd].setdefault(subject, set()).add(subscriber)
         self._unwanted.discard(wd)
         return wd, subject
@@ -106,7 +106,7 @@ class Watcher(Generic[Subscriber]):
             if not name:
                 concerned.update(subjects.get(IDENTITY if mask & ~WRITE_EVENTS else CONTENT, ()))
             elif mask & LISTING_EVENTS:  # a child that matters has its own watch for the rest
-                concerned.update(subjects.get(_folded(name), ()), subjects.get(CONTENT, ()))
+                concerned.update(subjects.get(folded(name), ()), subjects.get(CONTENT, ()))
         return concerned
 
     def _remove(self, wd: int) -> None:
