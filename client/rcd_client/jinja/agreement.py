@@ -25,7 +25,6 @@ _DICT_ATTRIBUTES = frozenset(dir(dict))
 # The engines give these different meanings, unless the caller's variables have them.
 BUILT_IN_NAMES = _DICT_ATTRIBUTES.union(jinja2.defaults.DEFAULT_NAMESPACE)
 _SPECIAL_NAMES = {"self", "super", "caller", "varargs", "kwargs", "loop"}
-_LOOP_NUMBERS = {"index", "index0", "revindex", "revindex0", "length"}
 _PYTHON_ONLY_BLANK = re.compile("[\x1c-\x1f]")
 _RARE_ESCAPE = re.compile(r"""\\[^nt'"\\]""")
 _RAW = re.compile(r"{%[-+]?\s*+raw")
@@ -218,7 +217,8 @@ class _Rules:
             case nodes.Filter(name="length" | "count"):
                 return _has_only_positions(node, 0) and self._items(node.node)
             case nodes.Getattr(node=nodes.Name(name="loop"), attr=attr):
-                return attr in _LOOP_NUMBERS and nodes.For in self._inside
+                # Not those that need the length, which MiniJinja does not know of a string.
+                return attr in ("index", "index0") and nodes.For in self._inside
             case nodes.Add() | nodes.Sub():
                 return self._number(node.left) and self._number(node.right)
         return False
@@ -230,7 +230,7 @@ class _Rules:
             case nodes.Name(name=name):
                 self._read.add(name)
                 return name not in _SPECIAL_NAMES
-            case nodes.Getattr(node=nodes.Name(name="loop"), attr="first" | "last"):
+            case nodes.Getattr(node=nodes.Name(name="loop"), attr="first"):
                 return nodes.For in self._inside
             case (
                 nodes.Getattr(node=nodes.Name(name="loop")) | nodes.Filter(name="length" | "count")
@@ -238,7 +238,7 @@ class _Rules:
                 return self._number(node)
             case nodes.Getattr(attr=key) | nodes.Getitem(arg=nodes.Const(value=str(key))):
                 return key not in _DICT_ATTRIBUTES and key[:2] != "__" and self._value(node.node)
-            case nodes.Getitem():
+            case nodes.Getitem(node=nodes.Name() | nodes.Getattr() | nodes.Getitem()):
                 return self._number(node.arg) and self._value(node.node)
             case nodes.And() | nodes.Or() | nodes.Not() | nodes.Concat() | nodes.CondExpr():
                 return all(map(self._value, node.iter_child_nodes()))

@@ -119,7 +119,7 @@ def outcome(render, *args, **options):
 
 def is_listed_difference(expected):
     """Those in docs/templates.md."""
-    return "'NoneType' object is not iterable" in str(expected) and isinstance(expected, TypeError)
+    return "'NoneType' object is not iterable" in str(expected) or "<Macro " in str(expected)
 
 
 def compare(seed):

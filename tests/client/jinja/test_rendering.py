@@ -199,6 +199,7 @@ Status = enum.StrEnum("Status", ["DONE"])
         ("{% if items or values or debug %}set{% endif %}", None, ""),
         ("{% set a = [] %}{% do a.append(v) %}{{ a }} {{ '%s!' % v }}", 1, "[1] 1!"),
         ("{{ v | truncate(8, leeway=0) }} {{ v | wordcount }}", "three four five", "three... 3"),
+        ("{% for c in v %}{{ loop.last }}{% endfor %}", "ab", "FalseTrue"),
         ("{{ v | tojson }}", {"b": 1, "a": None}, '{"a": null, "b": 1}'),
     ],
 )
