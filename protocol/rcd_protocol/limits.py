@@ -28,7 +28,7 @@ SEARCH_DIRECTORIES = 1024
 CONDITIONS = 10_000  # in one file
 CONDITION_CHARACTERS = 4096
 ALL_CONDITION_CHARACTERS = 250_000  # in one render
-CONDITION_BITS = 100_000  # of a number that a condition computes
+CONDITION_BITS = 100_000  # of a power that a condition computes
 PLACEHOLDERS = 100_000  # in one render
 LAYERS = 1024  # of one system prompt
 

@@ -8,11 +8,12 @@ braces. No file can hold one, and it tells which companion's variables are in sc
 import hashlib
 import os
 import re
+from functools import partial
 from typing import Any, NamedTuple
 
 from rcd_daemon.cache.disk import Disk
 from rcd_daemon.templates import syntax
-from rcd_daemon.templates.conditions import Budget, Evaluator, analyse
+from rcd_daemon.templates.conditions import Evaluator, analyse
 from rcd_daemon.templates.lookup import LONGEST_PATH, Dirs, check_call, find
 from rcd_protocol import limits, messages
 from rcd_protocol.errors import LimitExceeded, NotFound, TemplateError
@@ -68,7 +69,6 @@ class _Compiler:
         self._chain: list[Place] = []
         self._done: dict[Place, str] = {}
         self._characters = self._condition_characters = self._lookups = 0
-        self._budget = Budget(disk.leave_loop_if_slow)
 
     def plan(self) -> dict[str, Any]:
         name, dirs, _, parsing, *_, holders = self._template
@@ -162,7 +162,7 @@ class _Compiler:
                 return ""
             if any(condition.is_random for condition in conditions):
                 self._disk.do_not_cache()
-            evaluator = Evaluator(lambda name, how: self._observed[name, scope, how], self._budget)
+            evaluator = Evaluator(partial(self._observation, scope))
             text = syntax.apply_conditions(text, evaluator.holds)
             left = syntax.conditions(text)
         except (LimitExceeded, TemplateError) as error:
@@ -170,6 +170,10 @@ class _Compiler:
         if left:
             self._flaws.append(f"the condition {left[0]!r} cannot be evaluated, or has no endif")
         return text
+
+    def _observation(self, scope: str, name: str, how: str) -> Observation:
+        self._disk.leave_loop_if_slow()
+        return self._observed[name, scope, how]
 
     def _expand_original(self, text: str, path: str, dirs: Dirs) -> str:
         pieces = syntax.ORIGINAL.split(text)
@@ -183,7 +187,8 @@ class _Compiler:
         return inner.join(pieces)
 
     def _expand_includes(self, text: str, path: str, dirs: Dirs) -> list[str]:
-        spans, places = [], []
+        spans: list[syntax.Span] = []
+        places: list[Place | None] = []
         for span, written in syntax.includes(text):
             if len(spans) == _LOOP_INCLUDES:
                 self._disk.leave_loop()
