@@ -12,6 +12,7 @@ from tests.benchmarks.harness import HEADER, Skip, as_markdown
 BENCHMARKS = (
     "targets",
     "areas",
+    "jinja",
     "processes",
     "tokens",
     "fairness",
