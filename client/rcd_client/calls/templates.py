@@ -11,7 +11,7 @@ from rcd_client.fence import Key
 from rcd_client.jinja import rendering
 from rcd_client.jinja.options import Syntax
 from rcd_client.jinja.rendering import JinjaSource
-from rcd_client.leasing import lease, warm
+from rcd_client.leasing import lease
 from rcd_client.steps import Run, Steps
 from rcd_protocol.plan import Plan, Variables
 
@@ -49,16 +49,12 @@ def render(
     is Agent Zero's, unless `syntax` is "jinja" or a `Jinja`.
     """
     dirs = tuple(dirs) if type(dirs) is list else as_key("dirs", dirs)
-    if syntax is not None:
-        source = (rendering.TEMPLATE, name, dirs, base, syntax, strict, None, ())
-        if companion or keep_bom:
-            raise rendering.not_with_jinja("companion and keep_bom")
-        if type(variables) is not dict:
-            variables = checked_variables(variables)
-        if (copy := warm(core, source)) and (library := copy.value).is_complete:
-            return library.render(name, variables)  # type: ignore[no-any-return]
-        return core.settle(rendering.render(core, JinjaSource(*source), variables))
-    key = ("render", name, dirs, base, companion is not None, keep_bom)
+    if syntax is None:
+        key: Key = ("render", name, dirs, base, companion is not None, keep_bom)
+    elif companion or keep_bom:
+        raise rendering.not_with_jinja("companion and keep_bom")
+    else:
+        key = (rendering.TEMPLATE, name, dirs, base, syntax, strict, None, ())  # a JinjaSource
     return _fill(core, key, variables, strict, companion)  # type: ignore[no-any-return]
 
 
@@ -94,6 +90,10 @@ def _fill(
             fence.latest[key[1]] = copy
     except TypeError:  # an argument of the wrong type, which the slow path will name
         copy = None
+    if key[0] == rendering.TEMPLATE:
+        if copy and not copy.error and copy.value.is_complete and fence.vouches_for(copy):
+            return copy.value.render(key[1], variables)
+        return core.settle(rendering.render(core, JinjaSource(*key), variables))
     # Only the last plan needs the fence: its key says which observations it was made for.
     while copy and (plan := copy.value) and not plan.companions:
         if not plan.reads:

@@ -45,19 +45,21 @@ class Survey(NamedTuple):
     is_random: bool = False
 
 
-def is_simple(value: Any, depth: int = 0) -> bool:
+def is_simple(variable: Any) -> bool:
     """Floats, tuples and lone surrogates are not, since the engines print some differently."""
-    kind = type(value)
-    if kind is str:
-        return _has_no_surrogate(value)
-    if kind is dict:
-        value = (*value, *value.values())
-    elif kind is not list:
-        return kind is bool or value is None or (kind is int and value in _INTEGERS)
-    for item in value:
-        if type(item) is str and item.isascii():  # spares a call
-            continue
-        if depth == limits.NESTING or not is_simple(item, depth + 1):
+    values = [variable]
+    for value in values:
+        kind = type(value)
+        if kind is str:
+            if not (value.isascii() or _has_no_surrogate(value)):
+                return False
+        elif kind is dict or kind is list:
+            values += value
+            if kind is dict:
+                values += value.values()
+            if len(values) > limits.DATA_ITEMS:  # it may contain itself
+                return False
+        elif not (kind is bool or value is None or (kind is int and value in _INTEGERS)):
             return False
     return True
 
@@ -83,8 +85,6 @@ def all_agree(surveys: dict[str, Survey]) -> bool:
 
 
 def survey(environment: jinja2.Environment, source: str) -> Survey:
-    if not re.search("{[{%#]", source):
-        return Survey()
     try:
         return _survey(environment.parse(source), _is_read_alike(environment, source))
     except (jinja2.TemplateSyntaxError, RecursionError):  # a render that gets there will say so

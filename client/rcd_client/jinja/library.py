@@ -26,6 +26,7 @@ File = list[str] | dict[str, str] | None
 T = TypeVar("T")
 
 _KEPT_FILES = 4096
+_ONLY_TEXT = agreement.Survey()
 
 
 class Library:
@@ -46,8 +47,8 @@ class Library:
         self._jinja2: jinja2.Environment | None = None
         surveys = {name: _survey(file, options) for name, file in self._files.items()}
         reads = {name for survey in surveys.values() for name in survey.reads}
-        # With what each name counts as when it is undefined: an object is never simple.
-        self._reads = [(n, object() if n in agreement.BUILT_IN_NAMES else "") for n in reads]
+        # An object is never simple, so a built-in name that no variable covers leads to Jinja2.
+        self._reads = [(name, object if name in agreement.BUILT_IN_NAMES else "") for name in reads]
         agrees = agreement.all_agree(surveys) and not _replaces_a_filter(options)
         self.minijinja = self._new_minijinja() if agrees else None
         self.is_complete = all(
@@ -60,9 +61,9 @@ class Library:
 
     def render(self, name: str, variables: Variables) -> str:
         if self.minijinja:
-            for read, undefined in self._reads:
-                value = variables.get(read, undefined)
-                if not (type(value) is str and value.isascii()) and not agreement.is_simple(value):
+            for read, if_undefined in self._reads:
+                value = variables.get(read, if_undefined)
+                if not ((type(value) is str and value.isascii()) or agreement.is_simple(value)):
                     break
             else:
                 try:
@@ -147,6 +148,16 @@ class _Sandbox(SandboxedEnvironment):
             **options.whitespace,
         )
         self.filters.update(options.filters)
+        self._safe: set[tuple[type, str]] = set()
+
+    def getattr(self, obj: Any, attribute: str) -> Any:
+        """The sandbox's checks are slow, and depend only on the type and the name."""
+        if (type(obj), attribute) in self._safe:
+            return jinja2.Environment.getattr(self, obj, attribute)
+        # A string's `format` has to be wrapped each time.
+        if not isinstance(obj, str) and self.is_safe_attribute(obj, attribute, None):
+            self._safe.add((type(obj), attribute))
+        return super().getattr(obj, attribute)
 
     def unsafe_undefined(self, obj: Any, attribute: str) -> NoReturn:
         """The sandbox itself would print nothing."""
@@ -186,8 +197,8 @@ def _once(source: str, make: Callable[[str], T], *what: object) -> T:
 
 
 def _survey(file: File, options: Jinja) -> agreement.Survey:
-    if not isinstance(file, list):
-        return agreement.Survey()
+    if not isinstance(file, list) or "{" not in file[1]:
+        return _ONLY_TEXT
     path, source = file
     return _once(source, partial(agreement.survey, _sandbox(options, False)), path, options)
 

@@ -133,7 +133,7 @@ def _library(core: Core, source: JinjaSource) -> Steps["Library"]:
     computed, more = core.state(_ComputedNames), None
     with suppress(TypeError):  # an argument of the wrong type, which is named below
         more = computed.get(source)
-    key = (*source, more) if more else source
+    key = (*source, more) if more else tuple(source)  # a plain tuple compares faster
     if copy := warm(core, key):
         return copy.value  # type: ignore[no-any-return]
     options = jinja_options(source.syntax)
@@ -164,4 +164,4 @@ def _library(core: Core, source: JinjaSource) -> Steps["Library"]:
         except LimitExceeded:  # by all of them together, which no one render may need
             computed.pop(source, None)
             del args["more"]
-    return (yield from lease(core, source, source.method, args, paths.cwd, build))  # type: ignore[no-any-return]
+    return (yield from lease(core, tuple(source), source.method, args, paths.cwd, build))  # type: ignore[no-any-return]

@@ -109,15 +109,20 @@ class _Compiler:
 
     def _pieces(self, path: str, dirs: Dirs) -> list[str]:
         """Not joined, since one mark would make all of the text wide, and slow to scan."""
-        self._enter((path, dirs))
+        if len(self._done) >= limits.INCLUDES:
+            raise LimitExceeded(f"{self._template.name}: more than {limits.INCLUDES:,} includes")
         text = self._disk.use(Disk.read_text, path, self._template.keep_bom)
         self._account(path, len(text))
-        scope = self._scope(path.rpartition("/")[2], dirs, beside=self._template.base)
-        pieces = [text]
-        if "{" in text:
-            self._note_other_syntax(text, path)
-            text = self._mark(self._apply_conditions(text, path, scope), scope)
-            pieces = self._expand_includes(self._expand_original(text, path, dirs), path, dirs)
+        scope = NO_SCOPE
+        if self._template.companions:
+            scope = self._scope(path.rpartition("/")[2], dirs, beside=self._template.base)
+        if "{" not in text:
+            return [text]
+        self._disk.leave_loop_if_slow()
+        self._enter((path, dirs))
+        self._note_other_syntax(text, path)
+        text = self._mark(self._apply_conditions(text, path, scope), scope)
+        pieces = self._expand_includes(self._expand_original(text, path, dirs), path, dirs)
         self._chain.pop()
         return pieces
 
@@ -142,8 +147,6 @@ class _Compiler:
                 if path in paths[:index]:
                     raise TemplateError("include cycle: " + " -> ".join(paths[: index + 1]))
             raise LimitExceeded(f"{paths[0]}: includes nested more than {limits.NESTING} deep")
-        if len(self._done) >= limits.INCLUDES:
-            raise LimitExceeded(f"{self._chain[0][0]}: more than {limits.INCLUDES:,} includes")
         self._chain.append(place)
 
     def _apply_conditions(self, text: str, path: str, scope: str) -> str:
@@ -201,7 +204,6 @@ class _Compiler:
             if not (place and file):  # the directive stays as text
                 self._missed_an_include = True
                 continue
-            self._disk.leave_loop_if_slow()
             included = self._render(file, place[1])
             pieces += text[position:start], included
             position, size = end, size + len(included)
