@@ -12,7 +12,7 @@ from types import SimpleNamespace
 import jinja2
 import minijinja
 
-from rcd_client import Jinja
+from rcd_client import Jinja, Layer
 from tests.benchmarks import workloads
 from tests.benchmarks.bench import bench
 from tests.benchmarks.harness import Row, race, timer
@@ -28,6 +28,7 @@ def rows():
         for scale in (1, 100):
             yield from _includes(on, scale)
         yield from _loop(on)
+        yield from _tools(on)
         if "JINJA_CORPUS" in os.environ:
             yield from _real_templates(on)
 
@@ -89,6 +90,21 @@ def _loop(on):
             timer(partial(_with_jinja2, environment, "tools.j2", values)),
         )
         yield Row(f"Jinja, a loop over 20 {kind}", "Client", ours, RELOADING, theirs)
+
+
+def _tools(on):
+    load = workloads.tools_prompt(on.new_root(), 2)
+    dirs, values = load.wire[1]["dirs"], workloads.VARIABLES
+    environment = jinja_corpus.plain_jinja2(dirs)
+    names = environment.list_templates()
+    layers = [Layer.tools(dirs, "tool.*.md", values, syntax="jinja")]
+    tools, system, theirs = race(
+        timer(partial(on.rcd.tools_prompt, dirs, "tool.*.md", values, syntax="jinja")),
+        timer(partial(on.rcd.system_prompt, layers)),
+        timer(lambda: "\n\n".join(_with_jinja2(environment, name, values) for name in names)),
+    )
+    yield Row(f"Jinja, tools_prompt of {len(names)} tools", "Client", tools, RELOADING, theirs)
+    yield Row(f"Jinja, system_prompt of {len(names)} tools", "Client", system, RELOADING, theirs)
 
 
 def _with_jinja2(environment, name, values):
