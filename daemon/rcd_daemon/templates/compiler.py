@@ -20,10 +20,10 @@ from rcd_protocol.errors import LimitExceeded, NotFound, TemplateError
 from rcd_protocol.plan import NO_SCOPE, TEXT, Observation
 
 _LOOP_CONDITION_CHARACTERS = 2000  # more would hold up the event loop
-_LOOP_INCLUDES = 256  # more would too, and starting again later would waste the work so far
 _FIRST_MARK, _MARKS = 0xD800, 0x800
 _PLACEHOLDER = re.compile(r"""{{(?!\s*+include(?:\s++original\s*+}}|\s*+['"]))(?=[^{}]*+}})""")
 _SLOT = re.compile("{{([\ud800-\udfff])([^{}]*+)}}")
+_BARE_NAME = re.compile(r"[^/{\0]{1,255}")  # with no folder and no placeholder
 _MEANT_AS_PLACEHOLDER = re.compile(r"\s*+[\w.-]++\s*+")
 
 Place = tuple[str, Dirs]  # a name or a path, and the directories that go with it
@@ -50,9 +50,31 @@ def compile_plan(
     return _Compiler(disk, template, inputs).plan()
 
 
-def _find_each(disk: Disk, places: tuple[Place | None, ...]) -> list[str | None]:
+class _Include(NamedTuple):
+    start: int
+    end: int
+    written: str
+    found: str | None  # the file, if the name is a bare one that is in a search directory
+
+
+def _includes(disk: Disk, text: str, path: str, dirs: Dirs) -> list[_Include]:
     """One part for all of a file's includes, which outlives an edit to any of them."""
-    return [place and disk.use(find, *place) for place in places]
+    includes: list[_Include] = []
+    lookups = 0
+    for (start, end), written in syntax.includes(text):
+        disk.leave_loop_if_slow()
+        is_bare = _BARE_NAME.fullmatch(written)
+        lookups = _within_lookups(lookups + (len(dirs) if is_bare else 1), path)
+        includes.append(_Include(start, end, written, is_bare and disk.use(find, written, dirs)))
+    return includes
+
+
+def _within_lookups(count: int, path: str) -> int:
+    if count > limits.INCLUDE_LOOKUPS:
+        raise LimitExceeded(
+            f"{path}: the includes take over {limits.INCLUDE_LOOKUPS:,} look-ups in directories"
+        )
+    return count
 
 
 class _Compiler:
@@ -118,7 +140,6 @@ class _Compiler:
             scope = self._scope(path.rpartition("/")[2], dirs, beside=self._template.base)
         if "{" not in text:
             return [text]
-        self._disk.leave_loop_if_slow()
         self._enter((path, dirs))
         self._note_other_syntax(text, path)
         text = self._mark(self._apply_conditions(text, path, scope), scope)
@@ -190,21 +211,18 @@ class _Compiler:
         return inner.join(pieces)
 
     def _expand_includes(self, text: str, path: str, dirs: Dirs) -> list[str]:
-        spans: list[syntax.Span] = []
-        places: list[Place | None] = []
-        for span, written in syntax.includes(text):
-            if len(spans) == _LOOP_INCLUDES:
-                self._disk.leave_loop()
-            spans.append(span)
-            places.append(self._place(written, path, dirs))
+        if "include" not in text:
+            return [text]
         pieces: list[str] = []
         position, size = 0, len(text)
-        found = self._disk.use(_find_each, tuple(places)) if places else []
-        for (start, end), place, file in zip(spans, places, found, strict=True):
-            if not (place and file):  # the directive stays as text
+        for start, end, written, found in self._disk.use(_includes, text, path, dirs):
+            self._disk.leave_loop_if_slow()
+            if found:
+                self._lookups = _within_lookups(self._lookups + len(dirs), path)
+            included = self._render(found, dirs) if found else self._include(written, path, dirs)
+            if included is None:  # the directive stays as text
                 self._missed_an_include = True
                 continue
-            included = self._render(file, place[1])
             pieces += text[position:start], included
             position, size = end, size + len(included)
             if size > limits.RENDERED_CHARACTERS:
@@ -212,21 +230,15 @@ class _Compiler:
         self._account(path, size)
         return [*pieces, text[position:]]
 
-    def _place(self, written: str, path: str, dirs: Dirs) -> Place | None:
+    def _include(self, written: str, path: str, dirs: Dirs) -> str | None:
         name = self._fill_name(written, path) if "{{" in written else written
         if name is None or len(name) > LONGEST_PATH or name.startswith("/") or "\0" in name:
-            self._count_lookups(1, path)
+            self._lookups = _within_lookups(self._lookups + 1, path)
             return None
-        place = self._split_folder(name, dirs)
-        self._count_lookups(len(place[1]), path)
-        return place
-
-    def _count_lookups(self, count: int, path: str) -> None:
-        self._lookups += count
-        if self._lookups > limits.INCLUDE_LOOKUPS:
-            raise LimitExceeded(
-                f"{path}: the includes take over {limits.INCLUDE_LOOKUPS:,} look-ups in directories"
-            )
+        name, dirs = self._split_folder(name, dirs)
+        self._lookups = _within_lookups(self._lookups + len(dirs), path)
+        found = self._disk.use(find, name, dirs)
+        return self._render(found, dirs) if found else None
 
     def _fill_name(self, written: str, path: str) -> str | None:
         def read_of(slot: re.Match[str]) -> Read:
