@@ -15,6 +15,7 @@ FILE_BYTES = 8 * MEBIBYTE
 NESTING = 64  # of includes, conditions, folders, and data in a file
 SCAN_NAMES = 50_000  # under one root
 DATA_ITEMS = 200_000  # in one JSON file, or one YAML file with its aliases expanded
+TOML_CHARACTERS = MEBIBYTE
 ENV_CHARACTERS = MEBIBYTE
 ENV_LINES = 50_000
 FRONT_MATTER_CHARACTERS = 65_536
@@ -27,7 +28,7 @@ SEARCH_DIRECTORIES = 1024
 CONDITIONS = 10_000  # in one file
 CONDITION_CHARACTERS = 4096
 ALL_CONDITION_CHARACTERS = 250_000  # in one render
-CONDITION_BITS = 100_000  # of a number that a condition computes
+CONDITION_BITS = 100_000  # of a power that a condition computes
 PLACEHOLDERS = 100_000  # in one render
 LAYERS = 1024  # of one system prompt
 

@@ -3,12 +3,13 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
-from rcd_client.arguments import Path, Paths, as_key, exact_key
+from rcd_client.arguments import Path, Paths, as_key, exact_key, is_plain
 from rcd_client.copying import copier
 from rcd_client.core import Core
 from rcd_client.fence import Key
 from rcd_client.leasing import lease, warm
 from rcd_client.steps import Steps
+from rcd_protocol import messages
 
 
 class Skill(NamedTuple):
@@ -36,7 +37,7 @@ def get_settings(
     env_prefix: str | None = None,
 ) -> Steps[dict[str, Any]] | dict[str, Any]:
     """Each key from `settings.json`, else from `.env` under the prefix, else its default."""
-    key = ("get_settings", directory, env_prefix, exact_key(defaults))
+    key: Key = ("get_settings", directory, env_prefix, exact_key(defaults))
     if copy := warm(core, key):
         return copy.value()  # type: ignore[no-any-return]
     paths = Paths()
@@ -45,11 +46,13 @@ def get_settings(
         "defaults": dict(defaults) if isinstance(defaults, Mapping) else defaults,
         "env_prefix": env_prefix,
     }
+    if not is_plain(defaults):
+        key = ("get_settings", messages.pack(args))
     return core.settle(_fetch(core, key, "get_settings", args, paths, copier))
 
 
 def get_presets(core: Core, files: Iterable[Path]) -> Any:
-    """The content of the first of these YAML files that exists."""
+    """The content of the first of these files that exists: YAML, or JSON or TOML by its suffix."""
     return _of_paths(core, "get_presets", "files", files, copier)
 
 

@@ -1,5 +1,6 @@
 """Rendering templates. The daemon supplies a plan, and the values are filled in here."""
 
+import warnings
 from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any, NamedTuple
@@ -7,6 +8,9 @@ from typing import Any, NamedTuple
 from rcd_client.arguments import Path, Paths, as_key, checked_variables
 from rcd_client.core import Core
 from rcd_client.fence import Key
+from rcd_client.jinja import rendering
+from rcd_client.jinja.options import Syntax
+from rcd_client.jinja.rendering import JinjaSource
 from rcd_client.leasing import lease
 from rcd_client.steps import Run, Steps
 from rcd_protocol.plan import Plan, Variables
@@ -35,15 +39,22 @@ def render(
     strict: bool = False,
     companion: RunCompanion | None = None,
     keep_bom: bool = False,
+    syntax: Syntax = None,
 ) -> Steps[str] | str:
     """The template from the first of `dirs` that has it, filled in.
 
     Relative `dirs`, and a folder in a name, resolve against `base` if it is given. With `strict`,
     an unfilled placeholder is an error. `companion` returns a companion's variables.
-    `keep_bom` leaves a file's byte-order mark in the text, as Agent Zero does.
+    `keep_bom` leaves a file's byte-order mark in the text, as Agent Zero does. The language
+    is Agent Zero's, unless `syntax` is "jinja" or a `Jinja`.
     """
     dirs = tuple(dirs) if type(dirs) is list else as_key("dirs", dirs)
-    key = ("render", name, dirs, base, companion is not None, keep_bom)
+    if syntax is None:
+        key: Key = ("render", name, dirs, base, companion is not None, keep_bom)
+    elif companion or keep_bom:
+        raise rendering.not_with_jinja("companion and keep_bom")
+    else:
+        key = (rendering.TEMPLATE, name, dirs, base, syntax, strict, None, ())  # a JinjaSource
     return _fill(core, key, variables, strict, companion)  # type: ignore[no-any-return]
 
 
@@ -79,6 +90,10 @@ def _fill(
             fence.latest[key[1]] = copy
     except TypeError:  # an argument of the wrong type, which the slow path will name
         copy = None
+    if key[0] == rendering.TEMPLATE:
+        if copy and not copy.error and copy.value.is_complete and fence.vouches_for(copy):
+            return copy.value.render(key[1], variables)
+        return core.settle(rendering.render(core, JinjaSource(*key), variables))
     # Only the last plan needs the fence: its key says which observations it was made for.
     while copy and (plan := copy.value) and not plan.companions:
         if not plan.reads:
@@ -114,6 +129,8 @@ def _fetch_and_fill(
         if companion:
             yield from run_companions(companion, plan.companions, scopes)
         if not plan.reads:
+            if plan.warning and not strict:
+                warnings.warn(plan.warning, SyntaxWarning, stacklevel=1)
             return plan.fill(variables, scopes, strict)
         seen = plan.observe(variables, scopes)
         step_key = (key, plan.label, seen)
