@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from . import cost, tail
 from .branches import Course, Match
-from .conversation import BEFORE_UPDATES, Area, Mark, Situation, Speaker
+from .conversation import BEFORE_UPDATES, WHOLE, Area, Mark, Situation, Speaker
 from .feedback import has_no_cache
 from .prompt.change import Change
 from .routes import Route, has_expired, is_wholesale
@@ -32,6 +32,7 @@ class Marking(NamedTuple):
     vacate: Mark | None = None  # the host's markers behind this are on text that will not stay
     explicit: bool = False  # the provider is not to mark the end by itself
     fleeting: int = 0  # bytes at the end that the next request is not expected to have
+    unwritten: int | None = None  # the position from which nothing is cached
 
 
 def expected_drops(match: Match | None) -> Sequence[int]:
@@ -125,7 +126,8 @@ class Placer:
             m for m in (*wanted, *spare) if m not in theirs and self._exists(m)
         )
         marks = list(candidates)[: max(SLOTS - implicit - len(theirs), 0)]
-        return Marking(self._settled(bets), marks, vacate, explicit, fleeting)
+        unwritten = None if implicit or not has_tail else stable.at + (stable.within == WHOLE)
+        return Marking(self._settled(bets), marks, vacate, explicit, fleeting, unwritten)
 
     def _stable(self, end: Mark) -> tuple[Mark, bool]:
         """The end of what the next request should still have, and whether that is sure."""

@@ -159,10 +159,14 @@ class Router:
 
         unsettled = [*branch.updates[len(kept) :][:1], *updates[len(kept) :][:1]]
         intact = min([match.shared, *(u.position - (u.carrier in _INSIDE) for u in unsettled)])
+        cached = kept
+        if branch.unwritten is not None:
+            intact = min(intact, branch.unwritten)
+            cached = [update for update in kept if update.position < branch.unwritten]
         head = self._head_size(branch.pin, branch.tools)
         spend = feedback.spend(
             head + self._history.sizes[-1] + sum(update.size for update in updates),
-            head + self._history.sizes[intact] + sum(update.size for update in kept),
+            head + self._history.sizes[intact] + sum(update.size for update in cached),
             branch.evidence,
         )
         extra = offer.growth_bytes + sum(update.growth_bytes for update in updates)

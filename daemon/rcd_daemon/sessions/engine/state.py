@@ -101,6 +101,7 @@ class Branch(NamedTuple):
     trends: Trends = NOTHING
     habits: Habits = Habits()
     marks: Sequence[Mark] = ()
+    unwritten: int | None = None  # the position from which its last request was not cached
     saved: float = 0  # tokens' worth, against the host's own requests
     replayed: float = 0  # what its updates have cost to replay
     evidence: Evidence = Evidence()

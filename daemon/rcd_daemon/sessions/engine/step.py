@@ -179,6 +179,7 @@ def _advanced(
         is_stored=conversation.is_stored,
         trends=match.trends if match else NOTHING,
         habits=marking.habits,
+        unwritten=marking.unwritten,
         marks=sorted([*marking.marks, *conversation.marks]),
     )
     if match is None:
