@@ -141,17 +141,11 @@ class Match:
         """Whether both prompts are one agent's. An absent prompt is no edit of a present one."""
         if bool(self.branch.pin.parts) != bool(self._conversation.prompt.parts):
             return False
-        if not self.change or kept_size(self.change):
+        if not self.change or self.change.kept_size:
             return True
         return any(
             trend.running and not trend.contents for trend in self.trends.values()
         )  # a clock
-
-
-def kept_size(change: Change) -> int:
-    return sum(len(line.strip()) for line in change.old.lines) - sum(
-        len(line.strip()) for line in change.removed
-    )
 
 
 def find(branches: Sequence[Branch], situation: Situation) -> list[Match]:

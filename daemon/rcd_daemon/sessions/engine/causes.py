@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from . import tools
-from .branches import Course, Match, kept_size
+from .branches import Course, Match
 from .conversation import Area, Situation, Trait
 from .prompt.change import Change
 from .routes import has_expired
@@ -80,7 +80,7 @@ def _drift(
         return "compaction", f"history rewritten at message {index} by compaction"
     change, verdict = match.change, match.verdict
     if route.match is None:
-        is_other = change and verdict and verdict.rules_removed > kept_size(change)
+        is_other = change and verdict and verdict.rules_removed > change.kept_size
         if not match.is_related or (is_other and not match.same_tools):
             return "handoff", "another agent took over the conversation, with its own prompt"
         if has_expired(branch, situation):

@@ -6,7 +6,7 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from . import cost, feedback, privacy, tools
-from .branches import Course, Match, kept_size
+from .branches import Course, Match
 from .conversation import Carrier, Situation, Trait
 from .cost import Spend
 from .feedback import has_no_cache
@@ -150,7 +150,7 @@ class Router:
         if change:
             is_latest = change is match.change and match.trends is self._trends
             verdict = (is_latest and match.verdict) or match.judge(change, self._trends)
-            is_other_prompt = verdict.rules_removed > kept_size(change)
+            is_other_prompt = verdict.rules_removed > change.kept_size
             if is_other_prompt or not (update := self._update(change, verdict)):
                 return None
             updates.append(update)

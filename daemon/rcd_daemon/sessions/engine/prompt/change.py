@@ -53,6 +53,12 @@ class Change:
     def added(self) -> list[str]:
         return [self.new.lines[n] for hunk in self.hunks for n in self.added_at(hunk)]
 
+    @cached_property
+    def kept_size(self) -> int:
+        """How many characters of the old prompt are still there, blank lines aside."""
+        lines = map(str.strip, self.old.lines)
+        return sum(map(len, lines)) - sum(len(line.strip()) for line in self.removed)
+
     @property
     def patch(self) -> Patch:
         return [(h.start, h.end, self.new.lines[h.new_start : h.new_end]) for h in self.hunks]

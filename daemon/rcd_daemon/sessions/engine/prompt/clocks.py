@@ -147,6 +147,7 @@ def _pair(old: str, new: str, now: float) -> tuple[Reading, Reading] | None:
     return (was, is_now) if same_words and was.stamps else None
 
 
+@lru_cache(64)
 def label_of(line: str) -> str | None:
     """The words before the date or time, of a line that gives the present and says nothing else."""
     if len(line) > _LONGEST_LINE:

@@ -2,6 +2,8 @@
 
 from bisect import bisect_left
 from collections import Counter
+from itertools import compress, count
+from operator import ne
 from typing import NamedTuple
 
 # Each level costs one pass over the lines. Past it, what is left counts as replaced.
@@ -24,10 +26,10 @@ def diff(old: list[str], new: list[str]) -> list[Hunk]:
 
 def _diff(old: list[str], new: list[str], within: Hunk, depth: int) -> list[Hunk]:
     start, end, new_start, new_end = within
-    while start < end and new_start < new_end and old[start] == new[new_start]:
-        start, new_start = start + 1, new_start + 1
-    while start < end and new_start < new_end and old[end - 1] == new[new_end - 1]:
-        end, new_end = end - 1, new_end - 1
+    same = _agreeing(old[start:end], new[new_start:new_end])
+    start, new_start = start + same, new_start + same
+    same = _agreeing(old[start:end][::-1], new[new_start:new_end][::-1])
+    end, new_end = end - same, new_end - same
     hunk = Hunk(start, end, new_start, new_end)
     if start == end or new_start == new_end:
         return [hunk] if start < end or new_start < new_end else []
@@ -43,6 +45,11 @@ def _diff(old: list[str], new: list[str], within: Hunk, depth: int) -> list[Hunk
             hunks += _diff(old, new, gap, max(depth - 1, 0))
         start, new_start = gap.end + 1, gap.new_end + 1
     return hunks
+
+
+def _agreeing(one: list[str], other: list[str]) -> int:
+    """How many leading lines two lists have in common."""
+    return next(compress(count(), map(ne, one, other)), min(len(one), len(other)))
 
 
 def _unique_pairs(old: list[str], new: list[str]) -> list[tuple[int, int]]:

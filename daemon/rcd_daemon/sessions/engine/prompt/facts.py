@@ -150,6 +150,8 @@ def _pairs(change: Change, hunk: Hunk, now: float) -> Iterator[_Pair]:
 
 def _heading_of(change: Change, number: int) -> str:
     """Tells apart two lines of one shape, such as a bare date under each of two headings."""
+    if clocks.label_of(change.new.lines[number]):
+        return ""  # it says what it is, so the prompt need not be scanned
     return next((section.name for section in change.new.around(number)), "")
 
 

@@ -74,7 +74,7 @@ def _lone_clock(change: Change) -> str | None:
     old, new = change.old.lines[start], change.new.lines[new_start]
     if not (label := clocks.label_of(new)) or label != clocks.label_of(old):
         return None
-    return new if sum(line.startswith(label) for line in change.old.lines) == 1 else None
+    return new if "\n".join(["", *change.old.lines]).count(f"\n{label}") == 1 else None
 
 
 def _removal(lines: list[str], suffix: str) -> list[str]:
