@@ -8,7 +8,8 @@ from sys import getsizeof
 
 from rcd_protocol.limits import MEBIBYTE
 
-Tokenizer = tuple[str, str | None]  # an encoding and a model, as the caller named them
+# An encoding and a model as the caller named them, and a tokenizer file's path and version.
+Tokenizer = tuple[str, str | None, str | None, str | None]
 
 # From this many characters on, comparing with a few texts is quicker than hashing.
 LONG_TEXT = 16_384
@@ -74,7 +75,7 @@ class LongText:
         return start < len(part) and text.startswith(part[start : start + _PROBE], offset)
 
 
-_NOTHING = LongText(("", None), "", "", [0], [0])
+_NOTHING = LongText(("", None, None, None), "", "", [0], [0])
 
 
 class LongTexts:

@@ -1,29 +1,92 @@
-"""Counting tokens. A count depends on the text alone, so what is remembered needs no fence."""
+"""Counting tokens.
+
+A count by encoding or model depends on the text alone, so what is remembered needs no fence. Counts
+by a tokenizer's file are remembered under its version, and the fence vouches for that.
+"""
 
 from bisect import bisect_left
-from collections.abc import Iterable
+from collections.abc import Callable, Generator, Iterable
+from typing import TypeVar
 
+from rcd_client.arguments import Path, Paths
 from rcd_client.calls.token_memory import LONG_TEXT, LongTexts, ShortTexts, Tokenizer
 from rcd_client.core import Core
+from rcd_client.leasing import lease, warm
 from rcd_client.steps import Request, Steps
-from rcd_protocol.errors import BadRequest
-from rcd_protocol.methods.tokens import DEFAULT_ENCODING
+from rcd_protocol.errors import BadFile, BadRequest
+from rcd_protocol.methods.tokens import ATTEMPTS, CHANGED, DEFAULT_ENCODING
+
+T = TypeVar("T")
 
 # Characters in one request. Other clients' calls get their turn between two of them.
-_REQUEST_SIZE = 1 << 16
+_REQUEST_SIZE = 1 << 18
 _REQUEST_TEXTS = 2048
 
 
 def count_tokens(
-    core: Core, text: str, encoding: str = DEFAULT_ENCODING, *, model: str | None = None
+    core: Core,
+    text: str,
+    encoding: str = DEFAULT_ENCODING,
+    *,
+    model: str | None = None,
+    tokenizer: Path | None = None,
 ) -> Steps[int] | int:
-    """The number of tokens that tiktoken's `encode_ordinary` gives for the whole text.
+    """The number of tokens in the whole text, with none added before or after it.
 
-    `model`, such as "gpt-4o", chooses the encoding by tiktoken's table.
+    `model`, such as "gpt-4o" or "deepseek-chat", chooses that model's own tokenizer. `tokenizer`
+    is the path of a Hugging Face tokenizer.json.
     """
     if type(text) is not str:
         text = _plain(text, "text")
-    tokenizer = _tokenizer(encoding, model)
+    named = _named(encoding, model)
+    if tokenizer is None:
+        return _count(core, text, named)
+    return _with_file(core, named, tokenizer, lambda file: _count(core, text, file))
+
+
+def count_tokens_batch(
+    core: Core,
+    texts: Iterable[str],
+    encoding: str = DEFAULT_ENCODING,
+    *,
+    model: str | None = None,
+    tokenizer: Path | None = None,
+) -> Steps[list[int]]:
+    """`count_tokens` of each text, in order, with one round trip for many short ones."""
+    if isinstance(texts, str) or not isinstance(texts, Iterable):
+        raise BadRequest(f"texts must be a list of strings, not one {type(texts).__name__}")
+    plain = [text if type(text) is str else _plain(text, "each text") for text in texts]
+    named = _named(encoding, model)
+    if tokenizer is None:
+        return _count_each(core, plain, named)
+    return _with_file(core, named, tokenizer, lambda file: _count_each(core, plain, file))
+
+
+def _with_file(
+    core: Core, named: Tokenizer, path: Path, count: Callable[[Tokenizer], Steps[T] | T]
+) -> Steps[T]:
+    """Count with the file as it is now. A long text's parts all go to that one version."""
+    attempts_left = ATTEMPTS
+    while True:
+        copy = warm(core, ("tokenizer_version", path))
+        absolute, version = copy.value if copy else (yield from _lease_version(core, path))
+        try:
+            outcome = count((*named[:2], absolute, version))
+            return (yield from outcome) if isinstance(outcome, Generator) else outcome
+        except BadFile as error:
+            attempts_left -= 1
+            if not (attempts_left and str(error).endswith(CHANGED)):
+                raise
+
+
+def _lease_version(core: Core, given: Path) -> Steps[tuple[str, str]]:
+    paths = Paths()
+    path = paths.one("tokenizer", given)
+    key, args = ("tokenizer_version", given), {"tokenizer": path}
+    return lease(core, key, "tokenizer_version", args, paths.cwd, lambda version: (path, version))
+
+
+def _count(core: Core, text: str, tokenizer: Tokenizer) -> Steps[int] | int:
     if len(text) >= LONG_TEXT:
         return _count_long(core, text, tokenizer)
     count = core.state(ShortTexts).get(tokenizer, text)
@@ -33,14 +96,8 @@ def count_tokens(
     return count
 
 
-def count_tokens_batch(
-    core: Core, texts: Iterable[str], encoding: str = DEFAULT_ENCODING, *, model: str | None = None
-) -> Steps[list[int]]:
-    """`count_tokens` of each text, in order, with one round trip for many short ones."""
-    if isinstance(texts, str) or not isinstance(texts, Iterable):
-        raise BadRequest(f"texts must be a list of strings, not one {type(texts).__name__}")
-    texts = [text if type(text) is str else _plain(text, "each text") for text in texts]
-    tokenizer, remembered = _tokenizer(encoding, model), core.state(ShortTexts)
+def _count_each(core: Core, texts: list[str], tokenizer: Tokenizer) -> Steps[list[int]]:
+    remembered = core.state(ShortTexts)
     counts: dict[str, int] = {}
     requests: list[list[str]] = []
     size = 0
@@ -98,14 +155,18 @@ def _count_long(core: Core, text: str, tokenizer: Tokenizer) -> Steps[int]:
 
 
 def _request(method: str, tokenizer: Tokenizer, **args: object) -> Request:
-    args["encoding"], args["model"] = tokenizer
+    args["encoding"], args["model"], path, version = tokenizer
+    if path:
+        args["tokenizer"], args["version"] = path, version
     return Request(method, args)
 
 
-def _tokenizer(encoding: str, model: str | None) -> Tokenizer:
-    if type(encoding) is str and model is None:
-        return encoding, None
-    return _plain(encoding, "encoding"), None if model is None else _plain(model, "model")
+def _named(encoding: str, model: str | None) -> Tokenizer:
+    if type(encoding) is not str:
+        encoding = _plain(encoding, "encoding")
+    if model is not None and type(model) is not str:
+        model = _plain(model, "model")
+    return encoding, model, None, None
 
 
 def _plain(value: object, name: str) -> str:

@@ -2,12 +2,13 @@
 
 from typing import Any
 
-from rcd_daemon import tokens
 from rcd_daemon.areas import mcp, secrets, skills, templates, tools
 from rcd_daemon.cache.disk import Disk
 from rcd_daemon.templates.filling import Companions, SentVariables, within_limit
+from rcd_daemon.tokens import COUNTER
+from rcd_daemon.tokens.encodings import vocabulary_for
 from rcd_protocol import limits, messages, methods
-from rcd_protocol.errors import BadRequest, LimitExceeded
+from rcd_protocol.errors import BadRequest, LimitExceeded, RcdError
 from rcd_protocol.methods.declaration import MAP, STR, Method, one_of
 
 _SOURCES = one_of("render", "tools_prompt", "mcp_prompt", "secret_keys", "skills_prompt")
@@ -33,7 +34,7 @@ def system_prompt(
     if len({layer["name"] for layer in layers}) < len(layers):
         raise BadRequest("system_prompt: two layers have the same name")
     if count:
-        disk.leave_loop()  # a vocabulary may have to be loaded
+        disk.leave_loop()  # counting waits for another process
     sections: dict[str, str] = {}
     wanted: dict[str, Any] = {}
     size, packed_scopes = 0, messages.pack(scopes)
@@ -46,12 +47,22 @@ def system_prompt(
     if wanted:
         return {"companions": wanted}
     whole = "\n\n".join(sections.values())
+    total, *each = _count(disk, [whole, *sections.values()], encoding) if count else [0]
     return {
         "text": whole,
         "sections": sections,
-        "tokens": {name: tokens.count(text, encoding) for name, text in sections.items() if count},
-        "total_tokens": tokens.count(whole, encoding) if count else 0,
+        "tokens": dict(zip(sections, each, strict=count)),
+        "total_tokens": total,
     }
+
+
+def _count(disk: Disk, texts: list[str], encoding: str) -> list[int]:
+    vocabulary = vocabulary_for(encoding)
+    try:
+        return list(COUNTER.named(vocabulary).ask_and_wait("each", texts))
+    except RcdError:  # such as a failed download: no event would say that its cause has passed
+        disk.do_not_cache()
+        raise
 
 
 def _section(disk: Disk, packed_layer: bytes, packed_scopes: bytes) -> tuple[str, dict[str, Any]]:

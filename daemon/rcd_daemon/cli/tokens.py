@@ -18,7 +18,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     tokenizer = parser.add_mutually_exclusive_group()
     tokenizer.add_argument("--encoding", default=DEFAULT_ENCODING, help="default: %(default)s")
-    tokenizer.add_argument("--model", help="use this model's encoding, as in --model gpt-4o")
+    tokenizer.add_argument("--model", help="such as gpt-4o, deepseek-chat or qwen3-32b")
+    tokenizer.add_argument("--tokenizer", metavar="PATH", help="a Hugging Face tokenizer.json")
     add_json_flag(parser)
     parser.epilog = "One input prints a bare number. Several print a line each, and their total."
 
@@ -26,7 +27,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     texts = [_read(name) for name in args.files]
     with Client(timeout=_TIMEOUT_SECONDS) as rcd:
-        counts = rcd.count_tokens_batch(texts, args.encoding, model=args.model)
+        counts = rcd.count_tokens_batch(
+            texts, args.encoding, model=args.model, tokenizer=args.tokenizer
+        )
     rows, total = list(zip(args.files, counts, strict=True)), sum(counts)
     if args.json:
         print_json({"tokens": total, "files": [{"file": name, "tokens": n} for name, n in rows]})

@@ -1,12 +1,10 @@
-"""Token counts, always equal to `len(encode_ordinary(text))` in tiktoken."""
+"""Token counts, always equal to those of the model's own tokenizer.
 
-from rcd_daemon.tokens.counter import Counter
-from rcd_daemon.tokens.encodings import vocabulary_for
+The daemon turns a name into a vocabulary (`encodings`, `models`), and passes the text to that
+vocabulary's process (`processes`). All other modules run there, starting from `worker`.
+"""
 
-# Counts depend on the text alone, so one memo serves the whole process.
-COUNTER = Counter()
+from rcd_daemon.tokens.processes import CountingProcesses
 
-
-def count(text: str, encoding: str) -> int:
-    """The tokens in `text`. Thread-safe and blocking: call it off the event loop."""
-    return COUNTER.count(text, vocabulary_for(encoding))
+# Counts depend on the text alone, so these serve the whole daemon.
+COUNTER = CountingProcesses()

@@ -1,7 +1,6 @@
-"""The encodings that rcd counts, and the vocabulary behind each."""
+"""From the encoding or model that a caller names to the vocabulary that counts it."""
 
-from typing import Any
-
+from rcd_daemon.tokens.models import vocabulary_of_model
 from rcd_protocol.errors import BadRequest
 from rcd_protocol.methods.tokens import DEFAULT_ENCODING
 
@@ -16,7 +15,7 @@ VOCABULARY_OF = {
     "r50k_base": "r50k_base",
     "gpt2": "gpt2",
 }
-# Compiled into toktok.
+# The others are downloaded.
 BUILT_IN = ("cl100k_base", "o200k_base")
 
 
@@ -27,23 +26,8 @@ def vocabulary_for(encoding: str, model: str | None = None) -> str:
         raise BadRequest(f"unknown encoding {encoding[:100]!r}; the encodings are {known}")
     if model is None:
         return VOCABULARY_OF[encoding]
-
-    from tiktoken import encoding_name_for_model
-
-    try:
-        used = encoding_name_for_model(model)
-    except KeyError:
-        raise BadRequest(
-            f"the encoding of the model {model[:100]!r} is not known; name an encoding instead"
-        ) from None
-    if encoding not in (DEFAULT_ENCODING, used):
+    used = vocabulary_of_model(model)
+    vocabulary = VOCABULARY_OF.get(used, used)
+    if encoding != DEFAULT_ENCODING and VOCABULARY_OF[encoding] != vocabulary:
         raise BadRequest(f"the model {model[:100]!r} uses {used}, not {encoding}")
-    return vocabulary_for(used)
-
-
-def built_in_tokenizer(vocabulary: str) -> Any:
-    import toktok
-
-    # toktok's batch_count spends longer on each call than on a kilobyte of text, and does not
-    # give out the vocabulary. The dependency is held to one minor version for this.
-    return toktok._encoding(vocabulary)
+    return vocabulary

@@ -1,130 +1,103 @@
-"""Find the vocabulary files that tiktoken asks for.
+"""The encodings that tiktoken counts, and whose vocabularies it downloads."""
 
-tiktoken's own reader keeps them in a world-writable directory and downloads with no timeout, so
-`read` takes its place. Every source is checked against the hash that tiktoken expects.
-"""
-
-import base64
-import contextlib
 import hashlib
 import os
-import threading
+import ssl
 import time
-import urllib.request
-from collections.abc import Iterator
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
-from rcd_daemon.tokens.encodings import BUILT_IN, built_in_tokenizer
-from rcd_protocol.errors import NotFound
+import tiktoken
+from tiktoken_ext.openai_public import ENCODING_CONSTRUCTORS
+
+from rcd_daemon.tokens import chunks
+from rcd_protocol.errors import LimitExceeded, NotFound
 from rcd_protocol.location import xdg_home
 
 # Seconds that callers wait for a download. A slower one goes on without them.
 PATIENCE = 3.0
-# Seconds of silence after which a download is given up.
-_SOCKET_TIMEOUT = 20.0
-_MAX_BYTES = 32 << 20
+# tiktoken downloads with no timeout, so after this many seconds another attempt is made.
+_STALLED_SECONDS = 60.0
+
+_SITE = "https://openaipublic.blob.core.windows.net"
 
 
 def cache_directory() -> Path:
-    """Where downloaded vocabularies are kept."""
-    return Path(xdg_home("XDG_CACHE_HOME", ".cache"), "rcd", "vocabularies")
+    """Where vocabularies are kept. tiktoken's own choice would be a world-writable directory."""
+    chosen = os.environ.get("TIKTOKEN_CACHE_DIR")
+    return Path(chosen or Path(xdg_home("XDG_CACHE_HOME", ".cache"), "rcd", "vocabularies"))
 
 
-def read(url: str, sha256: str) -> bytes:
-    with contextlib.suppress(LookupError):
-        return _read_local(url, sha256)
-    download = _downloads.get(url)
-    if download is None or download.should_be_retried():
-        download = _downloads[url] = _Download(url, sha256)
-    data = download.wait()
-    del _downloads[url]
-    return data
+def files_of(vocabulary: str) -> dict[str, Path]:
+    """Each address that tiktoken reads, and where it keeps that file."""
+    urls = [f"{_SITE}/encodings/{vocabulary}.tiktoken"]
+    if vocabulary == "gpt2":
+        urls = [f"{_SITE}/gpt-2/encodings/main/{name}" for name in ("vocab.bpe", "encoder.json")]
+    names = (hashlib.sha1(url.encode(), usedforsecurity=False).hexdigest() for url in urls)
+    return {url: cache_directory() / name for url, name in zip(urls, names, strict=True)}
 
 
 def is_at_hand(vocabulary: str) -> bool:
-    """Whether it loads without a download. Not for use beside threads that load one."""
-    import tiktoken.load
-    from tiktoken_ext.openai_public import ENCODING_CONSTRUCTORS
-
-    tiktoken.load.read_file_cached = _read_local  # type: ignore[assignment]
-    try:
-        return bool(ENCODING_CONSTRUCTORS[vocabulary]())
-    except LookupError:
-        return False
+    """Whether it loads without a download."""
+    return all(map(os.path.isfile, files_of(vocabulary).values()))
 
 
-def _read_local(url: str, sha256: str) -> bytes:
-    for data in _local_copies(url):
-        if hashlib.sha256(data).hexdigest() == sha256:
-            return data
-    raise LookupError(url)
+class TiktokenTokenizer:
+    cuts = chunks.BETWEEN_PIECES
 
+    def __init__(self, vocabulary: str) -> None:
+        os.environ["TIKTOKEN_CACHE_DIR"] = str(cache_directory())
+        # Or its downloads would trust neither the system's certificates nor SSL_CERT_FILE.
+        if certificates := ssl.get_default_verify_paths().cafile:
+            os.environ.setdefault("REQUESTS_CA_BUNDLE", certificates)
+        self._vocabulary = vocabulary
+        self._start_loading()
 
-def _file_name(url: str) -> str:
-    """tiktoken's name for the file, so that its cache directories can be used as they are."""
-    return hashlib.sha1(url.encode(), usedforsecurity=False).hexdigest()
-
-
-def _local_copies(url: str) -> Iterator[bytes]:
-    for directory in (os.environ.get("TIKTOKEN_CACHE_DIR"), cache_directory()):
-        if directory:
-            with contextlib.suppress(OSError):
-                yield Path(directory, _file_name(url)).read_bytes()
-    name = Path(url).stem
-    if name in BUILT_IN:
-        tokens = built_in_tokenizer(name).token_byte_values()
-        yield b"".join(b"%s %d\n" % (base64.b64encode(t), rank) for rank, t in enumerate(tokens))
-
-
-class _Download:
-    """One attempt, on a thread of its own because a name lookup takes no timeout."""
-
-    def __init__(self, url: str, sha256: str) -> None:
-        self._url = url
-        self._sha256 = sha256
-        self._path = cache_directory() / _file_name(url)
-        self._deadline = time.monotonic() + PATIENCE
-        self._data: Future[bytes] = Future()
-        threading.Thread(target=self._run, name="rcd-download", daemon=True).start()
-
-    def should_be_retried(self) -> bool:
-        # Not at once, or callers that queued behind this attempt would each wait for another.
-        failed = self._data.done() and self._data.exception() is not None
-        return failed and time.monotonic() > self._deadline
-
-    def wait(self) -> bytes:
+    def count_each(self, texts: list[str]) -> list[int]:
+        encode = self._encoding().encode_ordinary
         try:
-            error = self._data.exception(max(0.0, self._deadline - time.monotonic()))
-        except TimeoutError:
-            cause = f"it has not arrived within {PATIENCE:g} s and is still being tried"
-        else:
-            if error is None:
-                return self._data.result()
-            cause = str(error)
-        raise NotFound(
-            f"cannot get the vocabulary {self._url}: {cause}. "
-            f"Try again, or save that file as {self._path}"
+            return [len(encode(text)) for text in texts]
+        except BaseException as error:
+            # A Rust panic is no Exception, and its class cannot be imported.
+            if type(error).__name__ != "PanicException":
+                raise
+            raise LimitExceeded(
+                f"tiktoken cannot count a run of {max(map(len, texts)):,} characters in "
+                f"{self._vocabulary}; it gives up on about a million spaces in a row"
+            ) from None
+
+    def _start_loading(self) -> None:
+        # Not get_encoding: a stalled download would keep its lock from the next attempt.
+        constructor = ENCODING_CONSTRUCTORS[self._vocabulary]
+        self._began, self._downloads = time.monotonic(), not is_at_hand(self._vocabulary)
+        thread = ThreadPoolExecutor(1)
+        self._attempt: Future[tiktoken.Encoding] = thread.submit(
+            lambda: tiktoken.Encoding(**constructor())
         )
 
-    def _run(self) -> None:
+    def _encoding(self) -> tiktoken.Encoding:
+        if self._should_try_again():
+            self._start_loading()
+        attempt = self._attempt
+        # A file at hand may prove damaged, and is then downloaded after all.
+        patience = PATIENCE if self._downloads else _STALLED_SECONDS
         try:
-            with urllib.request.urlopen(self._url, timeout=_SOCKET_TIMEOUT) as response:
-                data = response.read(_MAX_BYTES)
-            if hashlib.sha256(data).hexdigest() != self._sha256:
-                raise ValueError("the download does not have the expected SHA-256")
-        except Exception as error:
-            self._data.set_exception(error)
-            return
-        with contextlib.suppress(OSError):  # a full disk only costs another download
-            self._save(data)
-        self._data.set_result(data)
+            error = attempt.exception(max(0.0, self._began + patience - time.monotonic()))
+        except TimeoutError:
+            cause = f"it has not arrived within {patience:g} s and is still being tried"
+        else:
+            if error is None:
+                return attempt.result()
+            cause = str(error)
+        files = " and ".join(f"{url} as {path}" for url, path in files_of(self._vocabulary).items())
+        raise NotFound(
+            f"cannot get the vocabulary {self._vocabulary}: {cause}. Try again, or save {files}"
+        )
 
-    def _save(self, data: bytes) -> None:
-        self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        # `read` rejects a partial file by its hash.
-        self._path.write_bytes(data)
-
-
-# By URL. Each is read by one vocabulary, under that vocabulary's lock.
-_downloads: dict[str, _Download] = {}
+    def _should_try_again(self) -> bool:
+        age, has_ended = time.monotonic() - self._began, self._attempt.done()
+        if has_ended and self._attempt.exception() is None:
+            return False
+        was_saved = self._downloads and is_at_hand(self._vocabulary)
+        # Not at once, or callers that queued behind this attempt would each wait for another.
+        return was_saved or age > (PATIENCE if has_ended else _STALLED_SECONDS)

@@ -12,7 +12,7 @@ from rcd_client import AsyncClient, BadRequest, LimitExceeded
 from rcd_client.calls import token_memory, tokens
 from rcd_protocol import messages
 from tests.daemon.tokens import texts
-from tests.support.vocabularies import true_count
+from tests.support.vocabularies import model_oracle, true_count
 
 # The most that is sent again: the last chunk, and the few characters that a probe leaves in doubt.
 CHUNK = 7500
@@ -48,6 +48,15 @@ def test_a_growing_text_sends_only_what_is_new(rcd, sent):
         text += texts.prose(2000, turn) + "😀" * (turn == 12)
         assert rcd.count_tokens(text) == true_count(text)
     assert max(sent[-24:]) < 2100
+
+
+@pytest.mark.parametrize("model", ["deepseek-chat", "mixtral-8x7b"])
+def test_a_text_that_grows_through_a_tag_is_counted_exactly_from_its_end(rcd, sent, model):
+    text, true_count = texts.prose(17_000), model_oracle(model)
+    for addition in ["", *"a b <think>c d</think> e"]:
+        text += addition
+        assert rcd.count_tokens(text, model=model) == true_count(text)
+    assert max(sent[1:]) < 300
 
 
 @pytest.mark.parametrize("opening", [0, 30_000])
@@ -133,6 +142,10 @@ def test_a_subclass_of_str_is_counted_by_its_characters(rcd):
         (lambda rcd: rcd.count_tokens("x", ["cl100k_base"]), "encoding must be a string"),
         (lambda rcd: rcd.count_tokens("", "cl100k"), "unknown encoding 'cl100k'.*cl100k_base"),
         (lambda rcd: rcd.count_tokens("x", model="llama"), "model 'llama' is not known"),
+        (lambda rcd: rcd.count_tokens("x", model="claude-opus-4"), "no public tokenizer"),
+        (lambda rcd: rcd.count_tokens("x", model=4), "model must be a string"),
+        (lambda rcd: rcd.count_tokens("x", tokenizer=[]), "tokenizer: .* is not a path"),
+        (lambda rcd: rcd.count_tokens("x", model="o3", tokenizer=__file__), "but not both"),
         (lambda rcd: rcd.count_tokens("x", "p50k_base", model="gpt-4o"), "uses o200k_base"),
         (lambda rcd: rcd.count_tokens_batch("one text"), "list of strings"),
         (lambda rcd: rcd.count_tokens_batch(["x", 1]), "each text must be a string"),

@@ -1,17 +1,17 @@
 import json
+import os
+import select
+import signal
 import socket
-import threading
-from contextlib import contextmanager
-from functools import partial
-from http.server import HTTPServer, SimpleHTTPRequestHandler
+from pathlib import Path
 
 import pytest
 
-from rcd_client import NotFound
-from rcd_daemon.tokens import vocabularies
+from rcd_client import Layer, NotFound
 from tests.daemon.tokens import texts
+from tests.daemon.tokens.children import daemon_children
 from tests.support.daemon import Daemon, wait_until
-from tests.support.vocabularies import file_name, true_count, vocabulary_directory
+from tests.support.vocabularies import file_name, model_oracle, true_count, vocabulary_directory
 
 
 @pytest.fixture
@@ -26,8 +26,16 @@ def proxy():
 def offline(proxy):
     """A daemon with no vocabulary files, all of whose downloads go to `proxy`."""
     address = f"http://127.0.0.1:{proxy.getsockname()[1]}"
-    with Daemon(TIKTOKEN_CACHE_DIR="", https_proxy=address, no_proxy="") as daemon:
+    settings = {"https_proxy": address, "HTTPS_PROXY": address, "no_proxy": "", "NO_PROXY": ""}
+    with Daemon(TIKTOKEN_CACHE_DIR="", **settings) as daemon:
         yield daemon.start()
+
+
+def save_p50k(daemon):
+    path = daemon.home / "cache/rcd/vocabularies" / file_name("p50k_base")
+    path.parent.mkdir(parents=True)
+    path.write_bytes((vocabulary_directory() / path.name).read_bytes())
+    return path
 
 
 def test_any_client_gets_plain_numbers(shared_daemon):
@@ -66,21 +74,21 @@ def test_other_counts_overtake_huge_ones(shared_daemon):
     assert order[-2:] == [1, 2]
 
 
-def test_the_built_in_encodings_need_no_network(offline):
+def test_the_built_in_vocabularies_need_no_network(offline):
     rcd = offline.client()
     for text in ("ordinary text", "\u088f's letters newer than tiktoken: \U000323b0123"):
         assert rcd.count_tokens(text) == true_count(text)
         assert rcd.count_tokens(text, model="gpt-oss-20b") == true_count(text, "o200k_base")
+    for model in ("deepseek-chat", "qwen3-32b", "llama-3.3-70b-instruct", "mixtral-8x7b"):
+        text = texts.jumble(300) + texts.prose(20_000)
+        assert rcd.count_tokens(text, model=model) == model_oracle(model)(text)
 
 
 def test_a_missing_vocabulary_says_where_to_put_it(offline):
     rcd = offline.client()
     with pytest.raises(NotFound, match=r"p50k_base\.tiktoken.*refused") as failure:
         rcd.count_tokens("x", "p50k_base")
-    path = offline.home / "cache/rcd/vocabularies" / file_name("p50k_base")
-    assert str(failure.value).endswith(str(path))
-    path.parent.mkdir(parents=True)
-    path.write_bytes((vocabulary_directory() / path.name).read_bytes())
+    assert str(failure.value).endswith(str(save_p50k(offline)))
     assert rcd.count_tokens("def f():    pass", "p50k_base") == true_count(
         "def f():    pass", "p50k_base"
     )
@@ -98,37 +106,73 @@ def test_a_stalled_download_ends_in_an_error_and_holds_up_no_one(offline, proxy)
             assert "has not arrived" in waiting.receive()[2]["message"]
 
 
-@contextmanager
-def serving(directory):
-    with HTTPServer(
-        ("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=directory)
-    ) as web:
-        threading.Thread(target=web.serve_forever, args=(0.01,)).start()
+def test_saving_the_file_ends_a_stalled_download(offline, proxy):
+    proxy.listen()
+    rcd = offline.client()
+    with pytest.raises(NotFound, match="still being tried"):
+        rcd.count_tokens("x", "p50k_base")
+    save_p50k(offline)
+    assert rcd.count_tokens("x", "p50k_base") == 1
+
+
+def test_system_prompt_does_not_keep_an_error_about_a_vocabulary(offline):
+    rcd, layers = offline.client(), [Layer.text("rules", "def f():    pass")]
+    with pytest.raises(NotFound, match="cannot get the vocabulary"):
+        rcd.system_prompt(layers, encoding="p50k_base")
+    save_p50k(offline)
+    prompt = rcd.system_prompt(layers, encoding="p50k_base")
+    assert prompt.total_tokens == true_count("def f():    pass", "p50k_base")
+
+
+def test_tiktoken_can_be_made_to_count_everything():
+    with Daemon(RCD_TOKENIZER="tiktoken", TIKTOKEN_CACHE_DIR=str(vocabulary_directory())) as daemon:
+        text = texts.prose(10_000)
+        assert daemon.start().client().count_tokens(text) == true_count(text)
+        [worker] = daemon_children(daemon)
+        assert "_tiktoken" in Path(f"/proc/{worker}/maps").read_text()
+        assert daemon.client().count_tokens("<think>", model="qwen3") == 1
+
+
+def test_a_vocabulary_that_is_still_loading_holds_up_no_other_call(daemon, tmp_path):
+    (tmp_path / "t.md").write_text("rendered")
+    with daemon.raw() as raw:
+        raw.send("count_tokens", 1, text="hello world", model="gpt-4o")
+        [loading] = wait_until(lambda: daemon_children(daemon))
+        os.kill(loading, signal.SIGSTOP)
         try:
-            yield f"http://127.0.0.1:{web.server_port}"
+            rcd = daemon.client()
+            assert rcd.render("t.md", [tmp_path]) == "rendered"
+            assert rcd.count_tokens("hello world", model="deepseek-chat") == 2
         finally:
-            web.shutdown()
+            os.kill(loading, signal.SIGCONT)
+        assert raw.receive() == [1, 1, None, 2]
+    assert "splintr" not in Path(f"/proc/{daemon.process.pid}/maps").read_text()
 
 
-def test_a_download_is_checked_retried_and_kept_in_private(tmp_path, monkeypatch):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    monkeypatch.setattr(vocabularies, "PATIENCE", 0.5)
-    sha256_of_abc = "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad"
+def test_a_counting_process_that_dies_fails_its_calls_and_is_replaced(daemon, rcd):
+    rcd.count_tokens("first")
+    [worker] = daemon_children(daemon)
+    with daemon.raw() as raw:
+        os.kill(worker, signal.SIGSTOP)
+        raw.send("count_tokens", 1, text="lost")
+        raw.send("hello", 2)
+        assert raw.receive()[1] == 2
+        os.kill(worker, signal.SIGKILL)
+        assert "the next count starts another" in raw.receive()[2]["message"]
+    assert rcd.count_tokens("hello world") == 2
+    assert rcd.system_prompt([Layer.text("a", "two words")]).total_tokens == 2
+    assert rcd.status()["areas"]["tokens"]["misses"] == 3
 
-    def attempt():
-        try:
-            return vocabularies.read(f"{site}/words", sha256_of_abc)
-        except NotFound as error:
-            return str(error)
 
-    with serving(tmp_path) as site:
-        (tmp_path / "words").write_text("a login page")
-        wait_until(lambda: "expected SHA-256" in attempt())
-        (tmp_path / "words").write_text("abc")
-        wait_until(lambda: attempt() == b"abc")
-    assert attempt() == b"abc"
-    assert vocabularies.cache_directory().stat().st_mode & 0o777 == 0o700
+def test_counting_processes_end_with_a_killed_daemon(daemon, rcd):
+    rcd.count_tokens("on the event loop")
+    rcd.system_prompt([Layer.text("a", "in a thread")], encoding="o200k_base")
+    workers = list(map(os.pidfd_open, daemon_children(daemon)))
+    assert len(workers) == 2
+    daemon.kill()
+    for worker in workers:
+        assert select.select([worker], [], [], 30)[0]
+        os.close(worker)
 
 
 def test_the_command_counts_files_and_standard_input(shared_daemon, tmp_path):

@@ -3,11 +3,13 @@ import itertools
 import pytest
 from hypothesis import given, settings
 
-from rcd_daemon.tokens.chunks import chunk_ends, next_cut
+from rcd_daemon.tokens.chunks import BETWEEN_PIECES
 from rcd_protocol.errors import LimitExceeded
 from rcd_protocol.limits import TOKEN_RUN
 from tests.daemon.tokens import texts
 from tests.support.vocabularies import ENCODINGS, oracle
+
+chunk_ends, next_cut = BETWEEN_PIECES.chunk_ends, BETWEEN_PIECES.next_cut
 
 
 def cuts(text):
@@ -66,3 +68,9 @@ def test_a_run_past_the_limit_is_refused():
     assert list(chunk_ends("=" * TOKEN_RUN)) == [TOKEN_RUN]
     with pytest.raises(LimitExceeded, match="2,000,000 characters"):
         list(chunk_ends("=" * (TOKEN_RUN + 50_000)))
+
+
+def test_no_cut_falls_inside_an_added_token():
+    text = "<|im_start|>user"
+    assert next_cut(text, 0) == 4
+    assert BETWEEN_PIECES.outside(["<|im_start|>"]).next_cut(text, 0) == len(text)

@@ -1,112 +1,106 @@
+import contextlib
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-import tiktoken.load
+import tiktoken
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rcd_daemon import tokens
+from rcd_daemon.tokens import vocabularies
+from rcd_daemon.tokens.bundled import BundledTokenizer
 from rcd_daemon.tokens.counter import Counter
-from rcd_daemon.tokens.encodings import BUILT_IN, VOCABULARY_OF, built_in_tokenizer
-from rcd_daemon.tokens.tokenizer import _is_disputed
+from rcd_daemon.tokens.encodings import BUILT_IN, VOCABULARY_OF
 from rcd_protocol.errors import LimitExceeded
 from tests.daemon.tokens import texts
 from tests.support.vocabularies import ENCODINGS, oracle, true_count, vocabulary_directory
 
 
-@pytest.fixture(scope="module", autouse=True)
-def local_vocabularies():
+@pytest.fixture(scope="module")
+def tokenizers():
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("TIKTOKEN_CACHE_DIR", str(vocabulary_directory()))
-        # Loading through rcd replaces this; the patch puts it back.
-        patch.setattr("tiktoken.load.read_file_cached", tiktoken.load.read_file_cached)
-        yield
+        built_in = {name: BundledTokenizer(name) for name in BUILT_IN}
+        yield built_in | {"p50k_base": vocabularies.TiktokenTokenizer("p50k_base")}
+
+
+@pytest.fixture(scope="module")
+def counters(tokenizers):
+    return {name: Counter(tokenizer) for name, tokenizer in tokenizers.items()}
 
 
 @pytest.mark.parametrize("encoding", ENCODINGS)
-@settings(max_examples=300)
-@given(texts.awkward)
-def test_short_texts_count_as_in_tiktoken(encoding, text):
-    assert tokens.count(text, encoding) == true_count(text, encoding)
+@settings(max_examples=200)
+@given(samples=st.lists(texts.awkward, max_size=4))
+def test_short_texts_count_as_in_tiktoken(counters, encoding, samples):
+    assert counters[encoding].count_each(samples) == [true_count(t, encoding) for t in samples]
 
 
 @pytest.mark.parametrize("encoding", ENCODINGS)
 @settings(max_examples=40)
 @given(texts.long_texts, texts.awkward, st.floats(0, 1), st.integers(0, 3000))
-def test_long_texts_and_their_edits_count_as_in_tiktoken(encoding, text, inserted, where, removed):
+def test_long_texts_and_their_edits_count_as_in_tiktoken(
+    counters, encoding, text, inserted, where, removed
+):
     at = int(where * len(text))
-    for version in (text, text[:at] + inserted + text[at + removed :]):
-        assert tokens.count(version, encoding) == true_count(version, encoding)
+    versions = [text, inserted, text[:at] + inserted + text[at + removed :]]
+    assert counters[encoding].count_each(versions) == [true_count(t, encoding) for t in versions]
 
 
 @pytest.mark.parametrize("encoding", BUILT_IN)
-def test_toktok_agrees_with_tiktoken_on_every_code_point_left_to_it(encoding):
-    characters = (chr(n) for n in range(0x110000) if not 0xD800 <= n < 0xE000)
-    trusted = [c for c in characters if not _is_disputed(c, c.encode())]
-    assert len(trusted) > 1_090_000
-    for start in range(0, len(trusted), 4096):
-        # The tokens around a character show whether it was taken for a letter, digit or space.
-        text = "".join(f"{c}'s{c}123 {c}.a" for c in trusted[start : start + 4096])
-        fast = list(built_in_tokenizer(encoding).encode_ordinary(text))
-        same = fast == oracle(encoding).encode_ordinary(text)
-        assert same, f"they differ in the block from U+{ord(trusted[start]):04X}"
-
-
-@pytest.mark.parametrize("encoding", BUILT_IN)
-@pytest.mark.parametrize("character", ["\u088f", "\U00010940", "\U000323b0"])
-def test_disputed_code_points_are_counted_by_tiktoken(encoding, character):
-    text = f"{character}'s{character}123 {character}.a"
-    assert built_in_tokenizer(encoding).count(text) != true_count(text, encoding)
-    assert tokens.count(text, encoding) == true_count(text, encoding)
+def test_splintr_agrees_with_tiktoken_on_every_code_point(tokenizers, encoding):
+    for text in texts.sweep(whole=True):
+        counted = tokenizers[encoding].count_each([text])
+        assert counted == [true_count(text, encoding)], f"from U+{ord(text[0]):04X}"
 
 
 def test_every_encoding_of_tiktoken_is_known():
-    assert set(VOCABULARY_OF) == set(tiktoken.list_encoding_names())
+    assert set(VOCABULARY_OF) >= set(tiktoken.list_encoding_names())
 
 
 @pytest.mark.parametrize("encoding", ["o200k_harmony", "p50k_edit"])
-def test_an_encoding_counts_like_the_one_whose_vocabulary_it_shares(encoding):
+def test_an_encoding_counts_like_the_one_whose_vocabulary_it_shares(counters, encoding):
     text = texts.jumble(5000) + "<|start|><|fim_prefix|>"
-    assert tokens.count(text, encoding) == true_count(text, encoding)
+    assert counters[VOCABULARY_OF[encoding]].count_each([text]) == [true_count(text, encoding)]
 
 
-def test_only_the_changed_chunks_are_counted_again():
-    counter, text = Counter(), texts.prose(200_000)
-    counter.count(text, "cl100k_base")
+def test_only_the_changed_chunks_are_counted_again(tokenizers):
+    counter, text = Counter(tokenizers["cl100k_base"]), texts.prose(200_000)
+    counter.count_each([text])
     chunks = counter.misses
-    counter.count(text, "cl100k_base")
+    counter.count_each([text])
     assert (counter.hits, counter.misses) == (chunks, chunks)
-    counter.count(text[:100_000] + "edited" + text[100_000:], "cl100k_base")
+    counter.count_each([text[:100_000] + "edited" + text[100_000:]])
     assert chunks < counter.misses <= chunks + 3
 
 
-def test_the_memo_drops_the_least_recently_used():
-    counter = Counter(max_entries=10)
+def test_the_memo_drops_the_least_recently_used(tokenizers):
+    counter = Counter(tokenizers["cl100k_base"], max_entries=10)
     for n in range(100):
-        counter.count("in constant use", "cl100k_base")
-        counter.count(f"used once: {n}", "cl100k_base")
-    assert (counter.figures()["entries"], counter.hits, counter.misses) == (10, 99, 101)
+        counter.count_each(["in constant use", f"used once: {n}"])
+    assert counter.figures() == (10, 99, 101, 91)
 
 
-def test_threads_share_one_counter():
-    counter = Counter(max_entries=20)
-    samples = [texts.prose(30_000, seed % 5) for seed in range(40)]
+def test_threads_share_one_counter(tokenizers):
+    counter = Counter(tokenizers["cl100k_base"], max_entries=20)
+    samples = [[texts.prose(30_000, seed % 5)] for seed in range(40)]
     with ThreadPoolExecutor(8) as pool:
-        counts = list(pool.map(lambda text: counter.count(text, "cl100k_base"), samples))
-    assert counts == list(map(true_count, samples))
+        counts = list(pool.map(counter.count_each, samples))
+    assert counts == [[true_count(text)] for [text] in samples]
 
 
-def test_a_run_on_which_tiktoken_panics_is_counted_or_refused():
+def test_a_run_on_which_tiktoken_panics_is_counted_or_refused(tokenizers):
     spaces = " " * 1_024_000
     # The longest token of spaces is 128 of them.
-    assert true_count(" " * 12_800, "o200k_base") == 100
-    assert tokens.count(spaces, "o200k_base") == 8000
+    assert len(oracle("o200k_base").encode_ordinary(" " * 12_800)) == 100
+    assert tokenizers["o200k_base"].count_each([spaces]) == [8000]
     with pytest.raises(LimitExceeded, match="tiktoken cannot count"):
-        tokens.count(spaces + "\u088f", "o200k_base")
+        vocabularies.TiktokenTokenizer("o200k_base").count_each([spaces + "a"])
 
 
-def test_tiktoken_can_be_made_to_count_everything(monkeypatch):
-    monkeypatch.setenv("RCD_TOKENIZER", "tiktoken")
-    counter, text = Counter(), texts.prose(10_000)
-    assert counter.count(text, "cl100k_base") == true_count(text)
-    assert counter.tokenizers["cl100k_base"].loaded == ["tiktoken"]
+@pytest.mark.parametrize("vocabulary", dict.fromkeys(VOCABULARY_OF.values()))
+def test_the_files_that_an_error_names_are_those_that_tiktoken_reads(monkeypatch, vocabulary):
+    asked = []
+    monkeypatch.setattr("tiktoken.load.read_file_cached", lambda url, _: asked.append(url) or b"")
+    with contextlib.suppress(ValueError):  # the files are empty
+        vocabularies.ENCODING_CONSTRUCTORS[vocabulary]()
+    assert asked == list(vocabularies.files_of(vocabulary))
