@@ -1,26 +1,43 @@
-"""Token counts, against tiktoken and toktok in the caller's process.
+"""Token counts, against tokenizer libraries in the caller's process.
 
 The text is the standard library's source, on which nothing was tuned. An "unseen" text is a fresh
-shuffle of its lines. Each call gets a new string, made outside the timing.
+shuffle of its lines. English is from Python's reference manual, and Chinese is words drawn from
+DeepSeek's vocabulary by how common they are. Each call gets a new string, made outside the timing.
 """
 
 import asyncio
 import base64
+import importlib.util
 import itertools
+import json
 import os
 import random
+import re
+import select
 import statistics
 import subprocess
 import sys
 import sysconfig
-from functools import cache
+import time
+from functools import cache, partial
 from pathlib import Path
+from pydoc_data.topics import topics
+
+import fastokens
+import tokenizers
+import toktok
 
 from rcd_client import AsyncClient
-from rcd_daemon.tokens.encodings import built_in_tokenizer
 from tests.benchmarks.harness import Row, async_timer, race, timer
 from tests.support.daemon import Daemon
-from tests.support.vocabularies import oracle, vocabulary_directory
+from tests.support.vocabularies import (
+    every_word,
+    file_name,
+    installed_apart,
+    oracle,
+    tokenizer_file,
+    vocabulary_directory,
+)
 
 KB = 1000
 _random = random.Random(0)
@@ -37,8 +54,32 @@ def source(size):
     return "".join(_random.choices(_lines(), k=size // 25 + 10))[:size]
 
 
+def english(size):
+    return "\n".join(_random.choices(_manual(), k=size // 30))[:size]
+
+
+@cache
+def _manual():
+    return [line for line in "".join(topics.values()).splitlines() if line[:1].isalpha()]
+
+
+def records(size):
+    rows = [
+        {"id": _random.randrange(10**6), "ok": n % 3 > 0, "title": _random.choice(_manual())[:40]}
+        for n in range(size // 60)
+    ]
+    return json.dumps(rows, indent=1)[:size]
+
+
 def chinese(size):
-    return "".join(_random.choices([*map(chr, range(0x4E00, 0x5200)), *"，。" * 50], k=size // 3))
+    words, weights = _chinese_words()
+    return "".join(_random.choices(words, cum_weights=weights, k=size // 3))[: size // 3]
+
+
+@cache
+def _chinese_words():
+    words = [*"，。", *filter(re.compile("[\u4e00-\u9fa5]+").fullmatch, every_word())]
+    return words, list(itertools.accumulate(1 / (rank + 2) for rank in range(len(words))))
 
 
 def encoded(size):
@@ -105,7 +146,7 @@ def rows():
     encode = oracle("cl100k_base").encode_ordinary
     peers = {
         "tiktoken": lambda text: len(encode(text)),
-        "toktok": built_in_tokenizer("cl100k_base").count,
+        "toktok": toktok._encoding("cl100k_base").count,
     }
     with Daemon() as daemon, asyncio.Runner() as runner, daemon.start().raw() as raw:
         rcd, async_rcd = daemon.client(), daemon.client(AsyncClient)
@@ -116,7 +157,7 @@ def rows():
         interfaces = {
             "Client": (timer, rcd.count_tokens),
             "AsyncClient": (awaiting, async_rcd.count_tokens),
-            "raw RPC": (timer, lambda text: raw.call("count_tokens", text=text)),
+            "raw RPC": (timer, lambda text, **how: raw.call("count_tokens", text=text, **how)),
         }
         for what, series, targets in scenarios():
             sample = next(series())
@@ -141,9 +182,81 @@ def rows():
         )
         for via, ours in zip(interfaces, times, strict=True):
             yield Row("batch of 200 unseen texts of 100 B", via, ours, "tiktoken", theirs, 1)
+        yield from _other_tokenizers(interfaces)
         runner.run(async_rcd.close())
         yield from _new_processes(daemon)
+    yield from _pauses()
     yield from _daemon_memory()
+
+
+def _other_tokenizers(interfaces):
+    deepseek, t5 = str(tokenizer_file("deepseek-v4")), str(tokenizer_file("t5"))
+    by_name, by_file = {"model": "deepseek-chat"}, {"tokenizer": deepseek}
+    clients = {via: interfaces[via] for via in ("Client", "AsyncClient")}
+
+    def compare(what, how, series, peers, target, among=interfaces, **pace):
+        sample = next(series()).replace("<", "")  # by name, control tokens are ordinary text
+        assert {interfaces["Client"][1](sample, **how)} == {peer(sample) for peer in peers.values()}
+        timers = [fed(make, partial(count, **how), series(), 2) for make, count in among.values()]
+        times = race(*timers, *(fed(timer, peer, series(), 2) for peer in peers.values()), **pace)
+        theirs, peer = min(zip(times[len(among) :], peers, strict=True))
+        return [
+            Row(what, via, t, peer, theirs, target) for via, t in zip(among, times, strict=False)
+        ]
+
+    for name, how, path in (
+        ("deepseek-chat", by_name, deepseek),
+        ("DeepSeek's file", by_file, deepseek),
+        ("T5's file", {"tokenizer": t5}, t5),
+    ):
+        peer = {"tokenizers 0.23": _counting(tokenizers.Tokenizer.from_file(path))}
+        what, series = f"{name}: 400 KB that grew by 2 KB", partial(growing, 400 * KB)
+        yield from compare(what, how, series, peer, 100, clients, seconds=0.003)
+
+    quickest = {
+        "fastokens": _counting(fastokens.Tokenizer.from_file(deepseek)),
+        "tokenizers 1.0": _counting(_tokenizers_1().Tokenizer.from_file(deepseek).compile()),
+    }
+    ranks = str(vocabulary_directory() / file_name("o200k_base"))
+    o200k = _counting(fastokens.Tokenizer.from_tiktoken(ranks, encoding="o200k_base"))
+    kinds = {"English": english, "code": source, "JSON": records, "Chinese": chinese}
+    for name, how, peers in (
+        ("gpt-4o", {"model": "gpt-4o"}, {"fastokens": o200k}),
+        ("deepseek-chat", by_name, quickest),
+        ("DeepSeek's file", by_file, quickest),
+    ):
+        for kind, make in kinds.items():
+            series = partial(unseen, 400 * KB, make)
+            yield from compare(f"{name}: 400 KB of unseen {kind}", how, series, peers, 1 / 1.5)
+
+
+def _counting(tokenizer):
+    return lambda text: len(tokenizer.encode(text, add_special_tokens=False))
+
+
+def _tokenizers_1():
+    """Its extension module alone, which can be loaded beside the installed version's."""
+    [path] = installed_apart("tokenizers==1.0.1").glob("tokenizers/*.so")
+    spec = importlib.util.spec_from_file_location("apart.tokenizers", path)
+    spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
+    return module
+
+
+def _pauses():
+    """Any library would hold up the daemon for as long as it takes to load."""
+    deepseek = str(tokenizer_file("deepseek-v4"))
+    for name, how in (
+        ("gpt-4o", {"model": "gpt-4o"}),
+        ("DeepSeek's file", {"tokenizer": deepseek}),
+    ):
+        with Daemon() as daemon, daemon.start().raw() as counting, daemon.raw() as other:
+            other.call("hello")  # a new daemon listens before it has finished starting
+            began, waits = time.perf_counter(), []
+            counting.send("count_tokens", text="héllo", **how)
+            while not select.select([counting.socket], [], [], 0.001)[0]:
+                waits.append(timer(lambda: other.call("hello"))(1))
+            load = time.perf_counter() - began
+        yield Row(f"slowest other call while {name} loads", "raw RPC", max(waits), "the load", load)
 
 
 _FIRST_COUNT = """
@@ -191,5 +304,7 @@ def _daemon_memory():
             rcd = daemon.start().client()
             for text in itertools.islice(unseen(400 * KB), 20):
                 rcd.count_tokens(text, encoding)
-            memory = rcd.status()["memory"]
-        yield Row(f"daemon after 8 MB in {encoding}", "Client", memory, "the limit", 1e8, 1, "B")
+            status = rcd.status()
+        memory = status["memory"] + status["areas"]["tokens"]["bytes"]
+        what = f"daemon and its counting process after 8 MB in {encoding}"
+        yield Row(what, "Client", memory, "the limit", 1e8, 1, "B")
