@@ -78,3 +78,19 @@ deadline = time.monotonic() + 60
 print(Channel(connect(os.environ["RCD_SOCKET"], deadline)).greet(deadline)[1])
 """
     assert in_container(shared_daemon, run, "folder", code) == b"[]\n"
+
+
+def test_a_container_counts_by_model_but_not_with_the_hosts_tokenizer_file(shared_daemon, run):
+    code = """
+import os, sys
+from rcd_client import Client, ForeignView
+from tests.support.daemon import Raw
+rcd, file = Client(timeout=60), sys.argv[1] + "/t.md"
+print(rcd.count_tokens("hello world", model="qwen3"))
+print(Raw(os.environ["RCD_SOCKET"]).error("count_tokens", text="x", tokenizer=file)["type"])
+try:
+    rcd.count_tokens("x", tokenizer=file)
+except ForeignView:
+    print("ForeignView")
+"""
+    assert in_container(shared_daemon, run, "folder", code) == b"2\nForeignView\nForeignView\n"

@@ -146,6 +146,7 @@ FILE_BOMBS = {
     "deep JSON": (_json(lambda: "[" * 100_000), "nested"),
     "long JSON": (_json(lambda: json.dumps({"k": [[0] * 1000] * 2000})), "items"),
     "a long dotenv file": (_env(lambda: "a\n" * 400_000), "lines"),
+    "blanks in a dotenv value": (_env(lambda: "A=x" + " " * 1_000_000 + "y"), "blanks"),
     "a long dotenv value": (_env(lambda: 'A="' + "x" * 8_000_000), "characters"),
     "a run without a word's end": (
         lambda _: lambda rcd: rcd.count_tokens("=" * 3_000_000),

@@ -5,8 +5,8 @@ from typing import Any
 from rcd_daemon.areas import mcp, secrets, skills, templates, tools
 from rcd_daemon.cache.disk import Disk
 from rcd_daemon.templates.filling import Companions, SentVariables, within_limit
-from rcd_daemon.tokens import COUNTER
 from rcd_daemon.tokens.encodings import vocabulary_for
+from rcd_daemon.tokens.processes import COUNTER
 from rcd_protocol import limits, messages, methods
 from rcd_protocol.errors import BadRequest, LimitExceeded, RcdError
 from rcd_protocol.methods.declaration import MAP, STR, Method, one_of

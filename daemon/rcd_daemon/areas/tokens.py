@@ -7,9 +7,9 @@ from rcd_daemon.cache.disk import Disk
 from rcd_daemon.cache.store import Entry
 from rcd_daemon.server.dispatch import plain_result
 from rcd_daemon.server.services import Services
-from rcd_daemon.tokens import COUNTER, files
+from rcd_daemon.tokens import files
 from rcd_daemon.tokens.encodings import vocabulary_for
-from rcd_daemon.tokens.processes import Job
+from rcd_daemon.tokens.processes import COUNTER, Job
 from rcd_protocol import messages
 from rcd_protocol.errors import BadFile, BadRequest
 from rcd_protocol.methods.tokens import ATTEMPTS, CHANGED, DEFAULT_ENCODING, TOKENIZER_VERSION

@@ -11,8 +11,9 @@ from inotify_simple import INotify
 
 from rcd_daemon import config
 from rcd_daemon.cli.running import call_if_running
-from rcd_daemon.tokens import COUNTER, vocabularies
-from rcd_daemon.tokens.encodings import BUILT_IN
+from rcd_daemon.tokens import vocabularies
+from rcd_daemon.tokens.encodings import BUILT_IN, VOCABULARY_OF
+from rcd_daemon.tokens.processes import COUNTER
 from rcd_daemon.watch.mounts import LOCAL_FILE_SYSTEMS, MountTable
 from rcd_hosts.installing import FAULT, NOTE, OK, Finding
 from rcd_protocol import PROTOCOL, __version__, location
@@ -129,13 +130,9 @@ def file_systems(paths: list[str]) -> Iterator[Finding]:
 def tokenizers() -> Iterator[Finding]:
     at_hand: list[str] = []
     absent: list[str] = []
-    for name in COUNTER.tokenizers:
+    for name in dict.fromkeys(VOCABULARY_OF.values()):
         if name in BUILT_IN:
-            try:
-                COUNTER.count("hello", name)
-            except ImportError as error:
-                yield Finding(FAULT, f"{name} cannot be loaded: {error}", "install rcd again")
-                continue
+            COUNTER.count("hello", name)
         (at_hand if name in BUILT_IN or vocabularies.is_at_hand(name) else absent).append(name)
     yield Finding(OK, f"counted offline: {', '.join(at_hand) or 'none'}")
     if absent:

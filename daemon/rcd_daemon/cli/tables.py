@@ -47,7 +47,8 @@ def _table(columns: Sequence[str], rows: Rows) -> "Table":
     from rich.table import Table
     from rich.text import Text
 
-    table = Table(box=None, pad_edge=False)
+    # All on the left: before 14.3, rich adds the last column's right padding to its width.
+    table = Table(box=None, pad_edge=False, padding=(0, 0, 0, _GAP))
     for title in columns:
         justify_right = title.startswith(">")
         table.add_column(

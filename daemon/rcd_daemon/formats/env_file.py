@@ -16,6 +16,11 @@ _OPEN_QUOTE = re.compile(
 )
 _PADDED_BASE64 = re.compile(r"[\w+/-]+=+")
 _NOT_BASE64 = re.compile(r"[^\w+/-]")
+# Older versions of python-dotenv, which agents pin, take quadratic time over a run of blanks, and
+# read `KEY= # note` as the value "# note".
+_MOST_BLANKS = 200
+_TOO_MANY_BLANKS = re.compile(rf"(?<![^\S\n])[^\S\n]{{{_MOST_BLANKS + 1}}}")
+_ONLY_A_COMMENT = re.compile(r"[^=]*=[^\S\n]+#")
 
 
 class Entry(NamedTuple):
@@ -32,6 +37,8 @@ def entries(text: str, path: str) -> Iterator[Entry]:
             f"{path}: a dotenv file may have {limits.ENV_CHARACTERS:,} characters "
             f"and {limits.ENV_LINES:,} lines at most"
         )
+    if _TOO_MANY_BLANKS.search(text):
+        raise LimitExceeded(f"{path}: more than {_MOST_BLANKS} blanks in a row")
     in_pem_block = False
     for key, value, (written, line), is_broken in parse_stream(io.StringIO(text)):
         line += written[: len(written) - len(written.lstrip())].count("\n")
@@ -43,7 +50,8 @@ def entries(text: str, path: str) -> Iterator[Entry]:
             raise BadFile(f"{path}, line {line}: a quote is not closed")
         if key is not None or is_broken:
             in_pem_block = bool(re.search(r"-----BEGIN [\w ]+-----\Z", written[-100:]))
-            yield Entry(line, key, value, written)
+            is_blank = value and _ONLY_A_COMMENT.match(written)
+            yield Entry(line, key, "" if is_blank else value, written)
     if in_pem_block:
         raise BadFile(f"{path}: a -----BEGIN line has no -----END line")
 

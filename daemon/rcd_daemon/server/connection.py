@@ -221,7 +221,7 @@ class Connection(asyncio.Protocol):
             return
         if method.name == "lease" and type(args.get("method")) is str:
             method = methods.find(args["method"])
-        if not method.reads_files:
+        if not method.reads_files_for(args):
             return
         if self._shares_view is None:
             self._shares_view = shares_view(self._pid)

@@ -9,7 +9,7 @@ from collections.abc import Callable
 import rcd_daemon
 from rcd_daemon.cache.cache import Cache
 from rcd_daemon.config import Config
-from rcd_daemon.tokens import COUNTER
+from rcd_daemon.tokens.processes import COUNTER
 
 
 def _installed_at() -> int | None:

@@ -3,8 +3,3 @@
 The daemon turns a name into a vocabulary (`encodings`, `models`), and passes the text to that
 vocabulary's process (`processes`). All other modules run there, starting from `worker`.
 """
-
-from rcd_daemon.tokens.processes import CountingProcesses
-
-# Counts depend on the text alone, so these serve the whole daemon.
-COUNTER = CountingProcesses()

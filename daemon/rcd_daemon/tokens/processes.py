@@ -16,7 +16,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal, cast
 
-from rcd_daemon.tokens.encodings import VOCABULARY_OF, vocabulary_for
+from rcd_daemon.tokens.encodings import vocabulary_for
 from rcd_protocol import errors, messages
 from rcd_protocol.errors import RcdError, Unavailable
 
@@ -166,9 +166,6 @@ class _LoopLink(asyncio.Protocol):
 class CountingProcesses:
     """Each starts when it is first needed, and again if it has ended. Thread-safe."""
 
-    # For `rcd doctor`: the vocabularies of tiktoken's encodings.
-    tokenizers = tuple(dict.fromkeys(VOCABULARY_OF.values()))
-
     def __init__(self) -> None:
         self._named: dict[str, CountingProcess] = {}
         self._of_files: dict[str, CountingProcess] = {}  # the latest last
@@ -215,3 +212,7 @@ class CountingProcesses:
         _, *events = process.figures  # its entries go with it
         past = zip(self._past_figures, [0, *events], strict=True)
         self._past_figures = list(map(sum, past))
+
+
+# Counts depend on the text alone, so these serve the whole daemon.
+COUNTER = CountingProcesses()

@@ -13,7 +13,16 @@ from rcd_protocol.errors import BadFile
 _MARK = "# Written by `rcd install agent-zero`, which replaces this whole folder.\n"
 PACKAGES = ("rcd_protocol", "rcd_client", "rcd_hosts", "rcd_daemon")
 # Each runs under any Python from 3.11 on. Agent Zero brings tiktoken, PyYAML and rich itself.
-_LIBRARY = (*PACKAGES, "cachetools", "dotenv", "inotify_simple", "msgpack", "simpleeval", "toktok")
+_LIBRARY = (
+    *PACKAGES,
+    "cachetools",
+    "dotenv",
+    "fastokens",
+    "inotify_simple",
+    "msgpack",
+    "simpleeval",
+    "splintr",
+)
 # At boot; when the plugin is enabled or added; and before a prompt, should both have been missed.
 _HOOK_POINTS = (
     "startup_migration",

@@ -69,6 +69,11 @@ class Method:
         self.cached = cached
         self.reads_files = cached if reads_files is None else reads_files
 
+    def reads_files_for(self, args: dict[str, Any]) -> bool:
+        """Any other method does so too when it is given a path."""
+        given = (name for name, value in args.items() if value is not None)
+        return self.reads_files or any(self.types.get(name) is PATH for name in given)
+
     def check(self, args: dict[str, Any]) -> dict[str, Any]:
         """The arguments to call with. An optional one that is nil counts as left out."""
         checked = {}

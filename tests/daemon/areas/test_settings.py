@@ -123,3 +123,9 @@ def test_an_empty_value_leaves_the_default_unless_that_is_a_string(rcd, tmp_path
     settings = rcd.get_settings(tmp_path, defaults, env_prefix="A_")
     assert not settings["model"].strip()
     assert settings | {"model": "small"} == defaults
+
+
+def test_a_comment_after_an_empty_value_is_no_value(rcd, tmp_path):
+    write_tree(tmp_path, {".env": "APP_NAME= # fill this in\nAPP_COLOUR=#fff\n"})
+    settings = rcd.get_settings(tmp_path, {"name": "a", "colour": "b"}, env_prefix="APP_")
+    assert settings == {"name": "", "colour": "#fff"}

@@ -22,7 +22,6 @@ def login(monkeypatch):
         login.settings |= {"PI_CODING_AGENT_DIR": str(login.home / "pi"), "TIKTOKEN_CACHE_DIR": ""}
         for name, value in login.settings.items():
             patch.setenv(name, value)
-        patch.setattr("tiktoken.load.read_file_cached", None)  # so that it is put back
         yield login
 
 
