@@ -20,6 +20,7 @@ BENCHMARKS = (
     "bill",
     "real_edits",
     "prefix_cache",
+    "obedience",
     "pi",
     "agent_zero",
 )
