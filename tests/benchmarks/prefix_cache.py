@@ -13,9 +13,9 @@ import urllib.request
 from contextlib import contextmanager
 from itertools import accumulate
 
-from rcd_daemon.sessions.providers.usage import read_usage
 from tests.benchmarks.harness import Row, Skip
-from tests.daemon.sessions.agent import body_of, in_force, lines, system_of, tool_round, updates_in
+from tests.daemon.sessions.agent import body_of, tool_round
+from tests.support import reader
 from tests.support.daemon import Daemon, wait_until
 
 PATHS = {
@@ -53,6 +53,8 @@ def post(url, body=None):
 
 @contextmanager
 def llama_server():
+    if not (os.environ.get("LLAMA_SERVER") and os.environ.get("LLAMA_MODEL")):
+        raise Skip("set LLAMA_SERVER and LLAMA_MODEL")
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     command = [os.environ["LLAMA_SERVER"], "--model", os.environ["LLAMA_MODEL"], "--offline"]
@@ -75,6 +77,13 @@ def llama_server():
             server.kill()
 
 
+def uncached_in(api, usage):
+    if api == "anthropic":
+        return usage["input_tokens"]
+    name = "prompt_tokens" if api == "openai-chat" else "input_tokens"
+    return usage[name] - usage[f"{name}_details"]["cached_tokens"]
+
+
 def converse(api, line, turns, chat=None):
     """The uncached tokens up to each turn. A turn adds a quarter of the prompt's length."""
     messages, uncached = [{"role": "user", "content": "Tidy the project."}], []
@@ -85,36 +94,35 @@ def converse(api, line, turns, chat=None):
             notes = f"Note {turn}: this module reads the settings and checks every value.\n" * 20
             messages += tool_round(api, f"call_{turn}", notes[: len(prompt) // 4])
             body = body_of(api, prompt, messages, **limit)
+            endpoint = f"{url}/v1/{PATHS[api]}"
             if chat:
-                request = chat.prepare_request(body, api, url)
+                request = chat.prepare_request(body, api, endpoint)
                 body = request.body
-                told = in_force(system_of(api, body), updates_in(api, body))
-                assert told == lines(prompt), "a change was not delivered"
-            usage = post(f"{url}/v1/{PATHS[api]}", body)["usage"]
+                told = reader.read(api, body, expected=prompt).prompt
+                assert told == prompt, "a change was not delivered"
+            usage = post(endpoint, body)["usage"]
             if chat:
                 chat.record_usage(request, usage)
-            total, read, _ = read_usage(usage)
-            uncached.append(total - read)
+            uncached.append(uncached_in(api, usage))
     assert not chat or chat.stats()["uncached"] == sum(uncached)
     return list(accumulate(uncached))
 
 
 def rows():
-    if not (os.environ.get("LLAMA_SERVER") and os.environ.get("LLAMA_MODEL")):
-        raise Skip("set LLAMA_SERVER and LLAMA_MODEL")
     cases = (
-        ("a time line changes", "openai-chat", clock, {10: 3, 30: 8}),
-        ("nothing changes", "openai-chat", steady, {10: 1}),
-        # The line travels in an update all the same, whose wording is paid for once.
-        ("a time line stays the same", "openai-chat", lambda turn: clock(0), {10: None}),
-        ("an unrecognised line changes", "openai-chat", status, {10: 3}),
-        ("a time line changes", "openai-responses", clock, {10: 3}),
-        ("a time line changes", "anthropic", clock, {10: 3}),
+        ("a time line changes", "openai-chat", clock, {}, {10: 3, 30: 8}),
+        ("nothing changes", "openai-chat", steady, {}, {10: 1}),
+        ("a time line stays the same", "openai-chat", lambda turn: clock(0), {}, {10: 1}),
+        # It may be an instruction, so it is re-pinned until a trusted user's agent shows a habit.
+        ("an unrecognised line changes", "openai-chat", status, {}, {10: 1}),
+        ("the same, with trust_user", "openai-chat", status, {"trust_user": True}, {10: 3}),
+        ("a time line changes", "openai-responses", clock, {}, {10: 3}),
+        ("a time line changes", "anthropic", clock, {}, {10: 3}),
     )
     with Daemon() as daemon:
         rcd = daemon.start().client()
-        for what, api, line, targets in cases:
-            ours = converse(api, line, max(targets), rcd.session(f"{what} {api}"))
+        for what, api, line, options, targets in cases:
+            ours = converse(api, line, max(targets), rcd.session(f"{what} {api}", **options))
             theirs = converse(api, line, max(targets))
             for turns, target in targets.items():
                 figures = ours[turns - 1], "without rcd", theirs[turns - 1], target
