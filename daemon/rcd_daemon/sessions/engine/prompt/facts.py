@@ -19,6 +19,8 @@ _NEW_CONTENTS_RUNNING = 3  # at one place, after which a trusted user's agent is
 _CONTENTS_KEPT = 16
 _TRENDS_KEPT = 32
 _MOST_HUNKS = 200  # past this, a change is a rewrite, and no habit is looked for in it
+_DIGITS = re.compile(r"\d+")
+_LABELLED = re.compile(r"\w[^:]*: ")
 _RANDOM_ID = re.compile(
     r"(?<![\w-])(?=[\w-]{16})(?=[\w-]*?\d[\w-]*?[a-zA-Z][\w-]*?\d)[\w-]{16,128}"
 )
@@ -48,7 +50,7 @@ Trends = Mapping[bytes, Trend]
 class Verdict(NamedTuple):
     need: Need
     drops_text: bool  # that the model was told, and that might be private
-    replaced: set[int]  # the old lines of facts that have a new value
+    replaced: set[int]  # the old lines of clocks, ids and counts, which need no naming
     rules_removed: int  # in characters
 
 
@@ -123,8 +125,12 @@ def judge(
     if removed:
         lapsed = fact_lines(old, volatile, removed)
         removed -= lapsed
-        filled_again = (hunk for hunk in change.hunks if change.added_at(hunk))
-        replaced.update(n for h in filled_again for n in range(h.start, h.end) if n in lapsed)
+        recounted = {_DIGITS.sub("", line) for line in change.added}
+        replaced.update(
+            n
+            for n in lapsed
+            if _DIGITS.sub("", old.lines[n]) in recounted and _LABELLED.match(old.lines[n])
+        )
     if added:
         added -= fact_lines(new, volatile, added)
     need = Need.ADDITION if added else Need.FACT

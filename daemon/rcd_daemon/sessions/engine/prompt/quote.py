@@ -23,14 +23,13 @@ WITHDRAWAL = (
     f"<{TAG}>\nEarlier updates no longer apply. The system prompt reads as it is written.\n</{TAG}>"
 )
 _ONE_LINE = "This line of the system prompt now reads:"
-_SENTENCE = "The system prompt was edited and now reads ({gap} is unchanged text):"
+_SENTENCE = "The system prompt now reads:"
 
 # What a look-alike in a message would have, in lower case.
 IMITATIONS = (
     b"system-update",
     b"<system_update",
     b"<system update",
-    b"system prompt was edited",
     b"system prompt now reads",
 )
 
@@ -46,7 +45,7 @@ def quote(change: Change, unnamed: Container[int] = (), preface: str = "") -> st
     new = change.new
     shown = _with_context(new, _anchored(change), change.hunks)
     gone = {
-        hunk.new_start: [change.old.lines[n] for n in change.removed_at(hunk) if n not in unnamed]
+        hunk.new_end: [change.old.lines[n] for n in change.removed_at(hunk) if n not in unnamed]
         for hunk in change.hunks
     }
     # rcd's own marks take a suffix that no quoted text uses, so that text stays text.
@@ -55,7 +54,7 @@ def quote(change: Change, unnamed: Container[int] = (), preface: str = "") -> st
     suffix = next(s for n in count(1) if (s := f"-{n}" if n > 1 else "") not in taken)
 
     gap = f"[…{suffix}]"
-    out = [f"<{TAG}{suffix}>", preface + _SENTENCE.format(gap=gap)]
+    out = [f"<{TAG}{suffix}>", preface + _SENTENCE]
     following = 0
     for number in (*sorted(shown), len(new.lines)):
         if number > following:
