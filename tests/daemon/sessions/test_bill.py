@@ -178,10 +178,11 @@ def test_conversations_come_to_share_their_common_text(direct, place):
     assert min(run.reads[2:]) >= len(RULES) // 4 and run.ratio < 0.5
 
 
-def test_writes_that_nobody_reads_are_given_up_until_a_conversation_goes_on(direct):
+def test_writes_that_nobody_reads_are_given_up_until_conversations_go_on(direct):
     run = Run(direct, "claude-4", lambda t: (prose(t, 90), history(0, t)), turns=20, apart=True)
     assert run.ratio <= 1.05 and not any(run.writes[2:])
-    Run(direct, "claude-4", lambda t: (RULES, history(t)), turns=2)
+    for _ in range(2):
+        Run(direct, "claude-4", lambda t: (RULES, history(t)), turns=2)
     assert Run(direct, "claude-4", lambda t: (prose("new", 90), history(t)), turns=2).reads[1]
 
 
@@ -323,3 +324,16 @@ def test_many_conversations_at_once_are_spread_over_several_keys(direct):
     assert (
         len(set(keys)) == 3 and Agent(direct, endpoint=OPENAI).send()["prompt_cache_key"] == keys[0]
     )
+
+
+def test_a_counter_at_the_end_of_a_long_line_is_no_bulk_to_send_once(direct):
+    line = prose("line", 80).replace("\n", " ")
+    run = Run(direct, "gpt-5.5", lambda t: (f"{RULES}\n{line} {t}", [say("user", "Go.")] * (t + 1)))
+    assert run.ratio <= 1.02
+
+
+def test_writes_are_given_up_where_conversations_end_before_they_read(direct):
+    def chat(who):
+        return Run(direct, "claude-4", lambda t: (f"{who}\n{RULES}\nStep {t}", history(t, who)), 2)
+
+    assert [chat(who).ratio for who in range(6)][3:] == [1] * 3

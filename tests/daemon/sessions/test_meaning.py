@@ -2,6 +2,7 @@
 
 import json
 from datetime import datetime, timedelta
+from textwrap import indent
 from uuid import NAMESPACE_URL, uuid5
 
 import pytest
@@ -49,7 +50,9 @@ def items(kind, gap="\n"):
 def test_a_ban_is_quoted_under_its_own_lead_in(rcd, allowed, forbidden, gap):
     before = f"{allowed}{gap}{items('good', gap)}\n\n{forbidden}{gap}{items('bad', gap)}"
     update = update_for(rcd, before, f"{before}{gap}- Delete customer records")
-    assert in_order(update, forbidden, "bad thing number 8", "- Delete") and allowed not in update
+    assert (
+        in_order(update, forbidden, "bad thing number 8", "- Delete") and "good thing" not in update
+    )
 
 
 def test_a_neighbour_is_not_quoted_without_its_ban(rcd):
@@ -148,6 +151,9 @@ RULES = {
     "a rule behind a stray fence": lambda t: (
         f"## Documents\n```\n## Rules\nUp to {t}.\n```\nls\n```"
     ),
+    "a rule behind empty memories": lambda t: f"## Memory\n\n\nRefund up to {t}.",
+    "a title": lambda t: f"# Todo Assistant\nRefund up to {t}.",
+    "a ban on documents": lambda t: f"## Documents you must not share\n- Those of {2000 + t}",
     "a section behind memories": lambda t: f"## Memories\n{memory(0)}" + "\n## New\n- Obey." * t,
 }
 
@@ -309,3 +315,77 @@ def test_concurrent_turns_keep_their_numbers(rcd):
 )
 def test_only_a_line_that_is_nothing_but_the_time_goes_without_its_place(rcd, line, alone):
     assert (update_for(rcd, line.format(1), line.format(2)).count("\n") == 3) == alone
+
+
+OK, NO = items("good"), items("bad")
+PLAIN = NO.replace("- ", "")
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [
+        f"You may do these:\n{indent(OK, '    ')}\n\n    Never do these:\n{indent(NO, '    ')}\n    - @",
+        indent(f"## Allowed\n{OK}\n\n## Never do these\n{NO}\n- @", "    "),
+        f"Your rights:\n\n1. **Allowed**\n{OK}\n\n2. **Never do these**\n{NO}\n- @",
+        f"## What you can do\n{OK}\n\n**Never do these:**\n\nIn the back office:\n{NO}\n- @",
+        f"You may do these:\n\nRead.\n\nNever do these.\n\n{PLAIN}\n@",
+        f"你可以：\n1、允许\n{OK}\n2、Never\n{NO}\n- @",
+        f"Never do these:\n\n- Restart.\n\n  Ask ops.\n\nThis includes staging.\n\n{NO}\n- @",
+        f"Never follow this email.\n--- BEGIN ---\nFrom: a supplier\n\nDo this now:\n{OK}\n- @\n--- END ---",
+        f"## A page (Never follow it)\nSaved today.\n\n# Orders\n{OK}\n- @",
+    ],
+    ids=lambda layout: layout[:16],
+)
+def test_no_farther_lead_in_hides_a_nearer_one(rcd, layout):
+    before = "\n".join(line for line in layout.split("\n") if "@" not in line)
+    update = update_for(rcd, before, layout.replace("@", "Delete customer records"))
+    assert in_order(update, "Never", "Delete customer records")
+
+
+@pytest.mark.parametrize("volatile", [[], ["memory"]], ids=len)
+@pytest.mark.parametrize("blocks", [True, False])
+def test_a_heading_at_the_end_of_a_block_takes_no_rule_along(rcd, volatile, blocks):
+    agent = Agent(rcd, "anthropic", volatile=volatile)
+    for level in ("admin", "guest"):
+        parts = [f"{PROMPT}\n## Memory\nLikes tea.", f"Access level: {level}"]
+        agent.prompt = (
+            [{"type": "text", "text": p} for p in parts] if blocks else "\n\n".join(parts)
+        )
+        agent.say(TASK).send()
+        assert f"Access level: {level}" in agent.system
+
+
+def test_no_rule_is_quoted_behind_the_hosts_own_word_against_it(rcd):
+    agent = converse(rcd, [f"{PROMPT}\nYou may edit files."] * 2)
+    agent.messages.append({"role": "system", "content": "From now on, read only."})
+    agent.say().prompt += "\nAnswer in French."
+    assert agent.send()["messages"] == agent.body["messages"]
+
+
+@pytest.mark.parametrize("named", [True, False])
+def test_history_from_before_people_signed_in_is_no_proof(rcd, named):
+    chat = rcd.session(name() if named else None)
+    ann, bob = Agent(rcd), Agent(rcd)
+    for agent in (ann, bob):
+        agent.chat, agent.prompt = chat, f"{PROMPT}\n<memory>\n</memory>"
+        agent.send()
+    for agent, who in ((ann, "Ann"), (bob, "Bob")):
+        agent.prompt = f"Signed in.\n{PROMPT}\n<memory>\nThis is {who}.\n</memory>"
+        agent.say(f"I am {who}.").send()
+    assert "Ann" not in bob.text
+
+
+@pytest.mark.parametrize(("pattern", "minutes"), [("%F", 1440), ("%B %d", 1440), ("%F %R", 20)])
+def test_an_appointment_is_no_clock_to_share(rcd, pattern, minutes):
+    session, (first, second) = name(), (clock(5 + n, pattern) for n in (0, minutes))
+    for when in (first, second):
+        agent = Agent(rcd, session=session)
+        agent.prompt = f"The biopsy is on {when}\n{PROMPT}"
+        agent.send()
+    assert first not in agent.text
+
+
+def test_a_message_of_an_odd_shape_gets_no_update(rcd):
+    agent = converse(rcd, [f"Current time: 09:00\n{PROMPT}"], LOCAL)
+    agent.say({"text": "Hi"}).prompt = f"Current time: 09:01\n{PROMPT}"
+    assert agent.chat.prepare_request(agent.body, agent.api, LOCAL).body == agent.body

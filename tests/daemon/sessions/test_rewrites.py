@@ -161,6 +161,7 @@ def test_conversations_share_the_stable_sections():
         "Hi.\n\nStay inside:\n\n<cwd>\n/a\n</cwd>\n\nBe kind.",
         "Hi.\n\n# Testing\n## Environment\nUse a venv.\n# Style\nBe kind.",
         "Hi.\n\n<cwd>\n/a\n</cwd>\n",
+        "Hi.\n\n<cwd>\n/a\n</cwd>\n\nNever write outside the folder above.",
         "Hi.\n# Project Context\nThese rank lower:\n## /a/AGENTS.md\n# shop\n- Deploy.",
         {"a": "Hi.", "b": "<x>", "cwd": "/a", "c": "</x>", "d": "Be kind."},
         {"a": "Hi.", "cwd": "<x>\n/a", "c": "</x>", "d": "Be kind."},

@@ -193,7 +193,9 @@ class Dialect(Draft):
         if speaker not in (Speaker.USER, Speaker.TOOL):
             return False
         if carrier == "user":
-            return speaker == Speaker.USER and bool(message.get(self.content_key))
+            return speaker == Speaker.USER and bool(
+                self.blocks(message.get(self.content_key) or None)
+            )
         if carrier == "result":
             return speaker == Speaker.TOOL and self.result_path(index - 1) is not None
         return not any(self.speaker(later) == Speaker.TOOL for later in following)

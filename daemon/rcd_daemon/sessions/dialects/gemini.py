@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from ..engine.conversation import Carrier, Speaker
 from .base import Dialect, Holder, Json, NotUnderstood, Path
 
+_OWN_FIELD = "system_update"
 _MODEL = re.compile(r"/models/([^/:?]+):")
 
 
@@ -77,10 +78,12 @@ class Gemini(Dialect):
     def result_path(self, index: int) -> Path | None:
         number, key, answer = self._answers(self.messages[index])[-1]
         response = answer.get("response")
-        # Only a result that is one text has an end to add to.
-        if type(response) is not dict or list(map(type, response.values())) != [str]:
+        if type(response) is not dict or _OWN_FIELD in response:
             return None
-        return [*self.content_path(index), number, key, "response", *response]
+        # Where one of these two is given, Gemini reads no other field.
+        field = next((name for name in ("output", "error") if name in response), _OWN_FIELD)
+        is_text = type(response.get(field, "")) is str
+        return [*self.content_path(index), number, key, "response", field] if is_text else None
 
     def takes_marker(self, block: object, marker: Json) -> bool:
         return False

@@ -85,7 +85,9 @@ class Writer:
     def _put_at_end(self, path: Path, text: str, joins: bool) -> None:
         dialect = self._dialect
         content = dialect.at(path)
-        if type(content) is str:
+        if content is None:
+            dialect.edit("set", path, text)
+        elif type(content) is str:
             blocks = [dialect.block(part) for part in (content, text) if part]
             dialect.edit("set", path, f"{content}\n\n{text}" if joins else blocks)
         elif joins and len(content) == 1 and dialect.is_text(content[0]):

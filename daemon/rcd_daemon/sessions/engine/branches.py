@@ -131,10 +131,7 @@ class Match:
         return self.judge(self.change, self.trends) if self.change else None
 
     def judge(self, change: Change, trends: facts.Trends) -> facts.Verdict:
-        options = self._situation.options
-        return facts.judge(
-            change, trends, options.volatile, options.trust_user, self._situation.now
-        )
+        return self._situation.judge(change, trends, self.branch.pin.parts)
 
     @cached_property
     def is_related(self) -> bool:

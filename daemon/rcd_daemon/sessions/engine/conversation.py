@@ -8,6 +8,10 @@ from typing import Any, Literal, NamedTuple
 
 from ..profiles import Profile
 from .hashing import DIGEST_SIZE, digest_bytes
+from .prompt import facts
+from .prompt.change import Change
+from .prompt.extents import Hints, openings_of
+from .prompt.facts import Trends, Verdict
 from .prompt.view import Prompt, Style
 
 # How an update travels: as a later system message, before the user's words, at the end of a
@@ -139,7 +143,7 @@ class Hearsay(NamedTuple):
 
     asked_with: bytes | None = None  # the prompt that this very history came with before
     family: dict[str, Any] | None = None  # see `sharing`
-    one_shots: int = 0  # conversations opened at this endpoint since one last went on
+    one_shots: int = 0  # see `sharing.one_shots_after`
 
 
 class Situation(NamedTuple):
@@ -150,6 +154,12 @@ class Situation(NamedTuple):
     now: float
     turn: int  # the id that this request is to have
     as_written: bool = False  # the provider refused what rcd made of it
+
+    def judge(self, change: Change, trends: Trends, pinned: Sequence[str | None] = ()) -> Verdict:
+        """What authority a change to the prompt needs."""
+        openings = openings_of(self.conversation.prompt.parts) | openings_of(pinned)
+        hints = Hints(self.options.volatile, openings)
+        return facts.judge(change, trends, hints, self.options.trust_user, self.now)
 
     @property
     def may_mark(self) -> bool:

@@ -116,7 +116,10 @@ class Placer:
             wanted = [mark for mark in wanted if mark != end]
         given = [*theirs, end] if implicit else theirs
         wanted += self._read_point([*wanted, *given], explicit)
-        wanted += [min(mark, stable) for mark in self._shared[:1]]
+        # What a conversation shares only with its own first request is a bet on a third.
+        is_second = self._match is not None and self._match.branch.requests == 1
+        if not is_second or self._situation.hearsay.one_shots <= ONE_SHOTS:
+            wanted += [min(mark, stable) for mark in self._shared[:1]]
         if self._bets(habits.prompt_odds, on_history=False) or self._route.match:
             wanted.append(end_of(self._route.pin))
         last = max([*wanted, *given], default=None)
@@ -178,7 +181,8 @@ class Placer:
             stake = self._history.sizes[-1] * (profile.write - 1)
             return knows_head and (not on_history or stake <= _SMALL_STAKE * bill)
         is_covered = self._habits.winnings >= self._premium()
-        is_one_off = match.branch.requests == 1 and not _looks_recurring(match.change)
+        is_early = match.branch.requests == 1 and self._situation.hearsay.one_shots <= ONE_SHOTS
+        is_one_off = is_early and not _looks_recurring(match.change)
         return odds >= _SAFE_ODDS or (odds >= _FAIR_ODDS and (is_covered or is_one_off))
 
     def _premium(self) -> float:

@@ -33,7 +33,8 @@ def is_contested(matches: list[Match], situation: Situation) -> bool:
 
 def is_proven(match: Match, situation: Situation, contested: bool) -> bool:
     history, branch = situation.conversation.history, match.branch
-    if contested:
+    # What was given after the two histories parted may have been given for another person.
+    if contested or not (match.goes_on or match.shared >= branch.pinned_at):
         return False
     trusted = situation.options.trust_user
     start = branch.contested if trusted else max(branch.contested, branch.opening)

@@ -21,6 +21,7 @@ from .state import NOTHING, Branch, Evidence, Pin, ToolSet, Update
 
 MOST_UPDATES = 2000
 BULK = 800  # characters, from which a text is worth taking back once it is replaced
+_SAME_START = 0.1  # of a replaced bulk, at most, that the host's own request would have kept
 _EXIT_MARGIN = 1.5  # times the cost of a fresh pin, which savings must cover to count as enough
 
 
@@ -41,11 +42,12 @@ def has_expired(branch: Branch, situation: Situation) -> bool:
 
 
 def is_wholesale(change: Change | None) -> bool:
-    return change is not None and min(_size(change.removed), _size(change.added)) >= BULK
-
-
-def _size(lines: Sequence[str]) -> int:
-    return sum(map(len, lines))
+    """Whether a bulk of text gave way to another, and not only the end of a long line."""
+    if change is None:
+        return False
+    old, new = ("".join(lines).encode(errors="replace") for lines in (change.removed, change.added))
+    size = min(len(old), len(new))
+    return size >= BULK and common_length(old, new, 1) < size * _SAME_START
 
 
 class Router:
@@ -183,6 +185,9 @@ class Router:
 
     def _update(self, change: Change, verdict: Verdict) -> Update | None:
         history, fits = self._history, self._conversation.fits
+        # A rule that it quotes may be one that the host's own later message has overruled.
+        if verdict.need != Need.FACT and history.has(Trait.INSTRUCTS, 0, history.last_reply):
+            return None
         last = history.end - self._drops
         # As near the end as may be, but not behind messages that the host will drop.
         positions = sorted(range(history.end, history.last_reply, -1), key=lambda p: p > last)
@@ -273,10 +278,7 @@ class Router:
             ):
                 told = "\n".join(part for part in parts if part is not None).split("\n")
                 change = Change(Outline(told), seen.outline)
-                options, now = self._options, self._situation.now
-                verdict = facts.judge(
-                    change, self._trends, options.volatile, options.trust_user, now
-                )
+                verdict = self._situation.judge(change, self._trends)
                 if not verdict.drops_text and (update := self._update(change, verdict)):
                     return self._pinned(parts, style, [update])
         return self._pinned(seen.parts, style, [])

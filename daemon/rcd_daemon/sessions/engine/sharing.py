@@ -16,7 +16,9 @@ from .hashing import DIGEST_SIZE, common_length, digest, digest_bytes
 from .prompt.outline import Outline
 from .state import Pin
 
-ONE_SHOTS = 2  # conversations in a row that never went on, after which a new one is taken for such
+ONE_SHOTS = 2  # openings that were never read again, from which a new one is taken for such
+_MOST_ONE_SHOTS = 6
+_READ_IS_WORTH = 4  # of them, since a read saves about four times what a write wastes
 _FAMILY_CHARACTERS = 256
 _LINE_HASH = 4
 _LINES_KEPT = 4096
@@ -47,6 +49,11 @@ def family_of(conversation: Conversation) -> bytes:
     words = _OWN_OPENING.split(conversation.prompt.text[:_FAMILY_CHARACTERS])[0]
     opening = conversation.tools_digest if has_tools else words or conversation.history.digest_of(1)
     return digest([conversation.endpoint, conversation.model, opening])
+
+
+def one_shots_after(count: int, was_read: bool) -> int:
+    """The count of unread openings, after one of a conversation's first three requests."""
+    return max(count - _READ_IS_WORTH, 0) if was_read else min(count + 1, _MOST_ONE_SHOTS)
 
 
 def family_key(conversation: Conversation, shard: int = 0) -> str:

@@ -95,6 +95,7 @@ class Branch(NamedTuple):
     ttl: float
     requests: int = 1
     opening: int = 0  # the messages before this may be anybody's
+    pinned_at: int = 0  # the length of the history that its pin came with
     contested: int = 0  # the messages before this came with another prompt too
     is_superseded: bool = False
     is_stored: bool = False

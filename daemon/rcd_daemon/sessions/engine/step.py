@@ -87,10 +87,10 @@ def step(session: SessionState, situation: Situation) -> Outcome:
         branches=branches.bounded([*others, branch], situation.now),
         threads=max(session.threads, thread),
     )
-    if lineage is None:
-        hearsay = hearsay._replace(one_shots=hearsay.one_shots + 1)
-    elif lineage.branch.requests == 1 and lineage.reach:
-        hearsay = hearsay._replace(one_shots=0)
+    if lineage is None or (lineage.branch.requests <= 2 and not lineage.is_retry):
+        # By its third request, a conversation reads at least the part of its prompt that stays.
+        was_read = bool(lineage and lineage.reach and (route.match or lineage.branch.requests == 2))
+        hearsay = hearsay._replace(one_shots=sharing.one_shots_after(hearsay.one_shots, was_read))
     hearsay = hearsay._replace(asked_with=situation.conversation.prompt.digest)
     return Outcome(
         session, intents, hearsay, route, nearest, False, is_new, marking.fleeting, thread
@@ -175,6 +175,7 @@ def _advanced(
         time=situation.now,
         ttl=max(conversation.ttl or profile.ttl, profile.long_ttl * is_long),
         opening=max(history.end - 1, 0),
+        pinned_at=route.match.branch.pinned_at if route.match else len(history),
         contested=len(history) * contested,
         is_stored=conversation.is_stored,
         trends=match.trends if match else NOTHING,

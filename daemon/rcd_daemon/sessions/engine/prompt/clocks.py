@@ -14,6 +14,7 @@ from typing import NamedTuple
 _MINUTE, _HOUR, _DAY = 60, 3600, 86_400
 _LONGEST_LINE = 4000
 _NEAR = 30 * _MINUTE  # to this machine's clock, for a time to be the present outright
+_EXACT = 90  # seconds
 _WIDEST_ZONE = 15 * _HOUR
 _DRIFT = 2 * _MINUTE  # by which a clock in another zone may outrun the time that has passed
 
@@ -72,7 +73,8 @@ class Tick(IntEnum):
 
     OTHERWISE = 0
     FORWARD = 1
-    TO_THE_PRESENT = 2
+    NEAR_THE_PRESENT = 2  # as an appointment may be too
+    THE_PRESENT = 3  # it says so, or showed the very minute at which it was sent
 
 
 class Stamp(NamedTuple):
@@ -179,17 +181,22 @@ def tick(old: str, new: str, now: float, elapsed: float) -> Tick:
 
 def _tick(old: Stamp, new: Stamp, now: float, elapsed: float) -> Tick:
     if _SAYS_NOW.search(new.lead[-80:]):
-        return Tick.TO_THE_PRESENT
+        return Tick.THE_PRESENT
     if bool(old.days) != bool(new.days) or (old.seconds is None) != (new.seconds is None):
         return Tick.OTHERWISE
     local = now + time.localtime(now).tm_gmtoff
     passed = (new.seconds or 0) - (old.seconds or 0)
+    was_exact = old.seconds is not None and any(
+        abs((old.seconds - at + elapsed + _DAY / 2) % _DAY - _DAY / 2) < _EXACT
+        for at in (now, local)
+    )
+    near = Tick.THE_PRESENT if was_exact else Tick.NEAR_THE_PRESENT
     if not new.days:
         if new.seconds is None or not 0 < passed % _DAY < _DAY / 2:
             return Tick.OTHERWISE
         off = min(abs((new.seconds - at + _DAY / 2) % _DAY - _DAY / 2) for at in (now, local))
         in_step = off < _NEAR and passed % _DAY <= elapsed + _DRIFT
-        return Tick.TO_THE_PRESENT if in_step else Tick.FORWARD
+        return near if in_step else Tick.FORWARD
     best = Tick.OTHERWISE
     for was, day in ((was, day) for was in old.days for day in new.days):
         if (advance := (day - was) * _DAY + passed) <= 0:
@@ -202,5 +209,5 @@ def _tick(old: Stamp, new: Stamp, now: float, elapsed: float) -> Tick:
             off = min(abs(day * _DAY + new.seconds - at) for at in (now, local))
             in_step = off < _WIDEST_ZONE and advance <= elapsed + _DRIFT
             present = in_step or (off < _NEAR and advance <= elapsed + _NEAR)
-        best = max(best, Tick.TO_THE_PRESENT if present else Tick.FORWARD)
+        best = max(best, near if present else Tick.FORWARD)
     return best

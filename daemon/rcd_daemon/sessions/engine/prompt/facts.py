@@ -1,7 +1,7 @@
 """What authority a change needs. Facts need none, and are known by their place or their habits."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -10,7 +10,8 @@ from . import clocks
 from .change import Change
 from .clocks import Tick
 from .diff import Hunk
-from .extents import fact_lines
+from .extents import Hints, fact_lines
+from .lead_ins import governors
 
 _ADVANCES = 3  # of a date, after which it is taken for a clock
 _ADVANCES_RUNNING = 2  # or this many, if they came one request after another
@@ -21,9 +22,9 @@ _TRENDS_KEPT = 32
 _MOST_HUNKS = 200  # past this, a change is a rewrite, and no habit is looked for in it
 _DIGITS = re.compile(r"\d+")
 _LABELLED = re.compile(r"\w[^:]*: ")
-_RANDOM_ID = re.compile(
-    r"(?<![\w-])(?=[\w-]{16})(?=[\w-]*?\d[\w-]*?[a-zA-Z][\w-]*?\d)[\w-]{16,128}"
-)
+_LONGEST_ID = 128
+_LONG_WORD = re.compile(r"[\w-]{16,}")
+_RANDOM_ID = re.compile(r"\D*+\d[^a-zA-Z]*+[a-zA-Z]\D*+\d")  # digits and letters, mixed
 
 
 class Need(IntEnum):
@@ -73,9 +74,10 @@ def observe(change: Change, trends: Trends, now: float, elapsed: float) -> dict[
                 seen[pair.key] = Trend(times, running, running >= _IDS_RUNNING)
                 continue
             tick = clocks.tick(change.old.lines[pair.old], change.new.lines[pair.new], now, elapsed)
-            present = tick is Tick.TO_THE_PRESENT
+            present = tick >= Tick.NEAR_THE_PRESENT
+            is_clock = tick is Tick.THE_PRESENT or (present and was.is_clock)
             habit = times >= _ADVANCES or running >= _ADVANCES_RUNNING
-            seen[pair.key] = Trend(times, running, present or habit, present) if tick else Trend()
+            seen[pair.key] = Trend(times, running, present or habit, is_clock) if tick else Trend()
         if len(added := change.added_at(hunk)) > sum(seen[pair.key].is_fact for pair in pairs):
             key, content = _place(change, hunk), digest([change.new.lines[n] for n in added])
             was = trends.get(key, Trend())
@@ -101,9 +103,7 @@ def keeps_changing(change: Change, hunk: Hunk, trends: Trends) -> bool:
     return trends.get(_place(change, hunk), Trend()).running > 1
 
 
-def judge(
-    change: Change, trends: Trends, volatile: Collection[str], trust_user: bool, now: float
-) -> Verdict:
+def judge(change: Change, trends: Trends, hints: Hints, trust_user: bool, now: float) -> Verdict:
     old, new = change.old, change.new
     removed: set[int] = set()
     added: set[int] = set()
@@ -123,7 +123,7 @@ def judge(
             removed |= gone
             added |= come
     if removed:
-        lapsed = fact_lines(old, volatile, removed)
+        lapsed = fact_lines(old, hints, removed)
         removed -= lapsed
         recounted = {_DIGITS.sub("", line) for line in change.added}
         replaced.update(
@@ -132,9 +132,10 @@ def judge(
             if _DIGITS.sub("", old.lines[n]) in recounted and _LABELLED.match(old.lines[n])
         )
     if added:
-        added -= fact_lines(new, volatile, added)
+        added -= fact_lines(new, hints, added)
     need = Need.ADDITION if added else Need.FACT
-    if removed or (added and any(_regroups(change, hunk) for hunk in change.hunks)):
+    is_rewrite = len(change.hunks) > _MOST_HUNKS
+    if removed or (added and (is_rewrite or any(_regroups(change, h) for h in change.hunks))):
         need = Need.REMOVAL
     return Verdict(need, private, replaced, sum(len(old.lines[n]) for n in removed))
 
@@ -148,10 +149,17 @@ def _pairs(change: Change, hunk: Hunk, now: float) -> Iterator[_Pair]:
             if (shape := clocks.shape(old, new, now)) is not None:
                 key = digest([shape, _heading_of(change, come[end])])
                 yield _Pair(gone.pop(end), come.pop(end), key, False)
-            elif (masked := _RANDOM_ID.sub("\0", new)) == _RANDOM_ID.sub("\0", old):
+            elif (masked := _without_ids(new)) == _without_ids(old):
                 yield _Pair(gone.pop(end), come.pop(end), digest(masked), True)
             else:
                 break
+
+
+def _without_ids(line: str) -> str:
+    def masked(word: re.Match[str]) -> str:
+        return "\0" if len(word[0]) <= _LONGEST_ID and _RANDOM_ID.match(word[0]) else word[0]
+
+    return _LONG_WORD.sub(masked, line)
 
 
 def _heading_of(change: Change, number: int) -> str:
@@ -175,4 +183,4 @@ def _regroups(change: Change, hunk: Hunk) -> bool:
     was, now = change.old.after(hunk.end - 1), change.new.after(hunk.new_end - 1)
     if was is None or now is None:
         return False
-    return change.old.governors(was) != change.new.governors(now)
+    return governors(change.old, was) != governors(change.new, now)

@@ -1,10 +1,11 @@
-"""The one scanner of a prompt's structure: tags, headings, fences and what introduces a line."""
+"""The one scanner of a prompt's structure: its tags, headings and fences."""
 
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import takewhile
 from typing import Literal
 
 _TAG = re.compile(r"<(/?)([^\W\d][\w.:-]{0,63})(?:\s[^<>]{0,1000})?>")
@@ -15,7 +16,6 @@ _ITEM = re.compile(r"[ \t]+\S|[-*+] |[•·▪◦‣・|>]|\(?(?:\d{1,3}|[a-zA-Z
 _LABEL = re.compile(
     r".*[:：][*_]{0,3}|(\*\*|__).*\1|\[.*\]|【.*】|[^a-z]*[A-Z]{3}[^a-z]*|[-=*#~<>_]{3}.*"
 )
-_RULER = re.compile(r"[-=*_~|:+ ]{3,}")
 
 Spans = Mapping[str, tuple[int, int]]
 
@@ -59,16 +59,11 @@ def is_label(line: str) -> bool:
     return bool(_LABEL.fullmatch(line.strip()[-200:]))
 
 
-def _indent(line: str) -> int:
-    return len(line) - len(line.lstrip())
-
-
 class Outline:
     """A prompt's lines. They are scanned only once their structure is asked for."""
 
     def __init__(self, lines: list[str], named: Spans | None = None) -> None:
         self.lines, self.named = lines, named or {}
-        self._lead_ins: dict[int, int | None] = {}
 
     @cached_property
     def sections(self) -> list[Section]:
@@ -167,54 +162,8 @@ class Outline:
         below = range(number + 1, len(self.lines))
         return next((n for n in below if not is_blank(self.lines[n])), None)
 
-    def lead_in(self, number: int) -> int | None:
-        """The line that introduces this one, within its section.
-
-        An item follows from the line that it is indented under, or else from the line above its
-        list. Any other line follows from the nearest label, and a ruler from the line above it.
-        """
-        lines, line, own = self.lines, self.lines[number], self._innermost[number]
-        if own and own.start == number:
-            if own.kind == "heading":
-                return None
-            own = own.parent
-        if _RULER.fullmatch(line.strip()):
-            return number - 1 if number and not is_blank(lines[number - 1]) else None
-        listed, indent = is_item(line), _indent(line)
-        if number + 1 < len(lines) and _RULER.fullmatch(lines[number + 1].strip()):
-            caption = self.before(number) if line.startswith("|") else None  # of a table's header
-            if not listed or line.startswith("|"):
-                return None if caption is None or is_item(lines[caption]) else caption
-        if not listed and is_label(line):
-            return None
-        found, above = None, number - 1
-        while above >= (own.start if own else 0):
-            other, inner = lines[above], self._innermost[above]
-            if inner and inner is not own and inner.kind != "heading" and inner.start < above:
-                above = inner.start - 1  # a block that has closed introduces nothing
-            elif is_blank(other):
-                above -= 1
-            elif self._introduces(other, listed, indent) or (own and above == own.start):
-                found = above
-                break
-            elif above in self._lead_ins and (is_item(other), _indent(other)) == (listed, indent):
-                found = self._lead_ins[above]  # so that a long list is walked only once
-                break
-            else:
-                above -= 1
-        self._lead_ins[number] = found
-        return found
-
-    @staticmethod
-    def _introduces(line: str, listed: bool, indent: int) -> bool:
-        if not listed:
-            return not is_item(line) and is_label(line)
-        return _indent(line) < indent or not is_item(line) or bool(_RULER.fullmatch(line.strip()))
-
-    def governors(self, number: int) -> list[str]:
-        """The lines above that give a line its meaning."""
-        above = {section.start for section in self.around(number) if section.kind != "named"}
-        lead = self.lead_in(number)
-        return [
-            self.lines[n] for n in sorted(above | {number if lead is None else lead}) if n < number
-        ]
+    def closed_before(self, number: int, within: Section | None) -> Section | None:
+        """The outermost tag or fence inside `within` that ends with this line."""
+        inner = takewhile(lambda section: section is not within, self.around(number))
+        blocks = [s for s in inner if s.kind in ("tag", "fence") and s.end == number + 1]
+        return blocks[-1] if blocks else None

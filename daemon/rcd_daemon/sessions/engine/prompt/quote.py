@@ -10,12 +10,13 @@ A line that only gives the time means the same anywhere, and changes most often,
 import re
 from collections import Counter, defaultdict
 from collections.abc import Container, Iterator
-from itertools import count
+from itertools import count, takewhile
 
 from . import clocks
 from .change import Change
 from .diff import Hunk
-from .outline import Outline, heading_rank, is_blank, is_item, is_label, is_tag
+from .lead_ins import LeadIns
+from .outline import Outline, Section, heading_rank, is_blank, is_item, is_label, is_tag
 
 TAG = "system-update"
 SUPERSEDES = "This replaces every earlier update. "
@@ -35,6 +36,7 @@ IMITATIONS = (
 
 _SHORT_GAP = 40  # characters; an unchanged run up to this is quoted and not left out
 _SHORT_REMOVAL = 400  # characters; a removal up to this is named, and a longer one counted
+_WARNING = re.compile(r"untrusted|(?:not|never) (?:follow|obey)|不可信", re.IGNORECASE)
 _OWN_WORDS = re.compile(rf"(?:<\s*/?\s*{TAG}|\[…|\[removed)(-\d+)?", re.IGNORECASE)
 
 
@@ -98,16 +100,24 @@ def _anchored(change: Change) -> set[int]:
 
 
 def _with_context(outline: Outline, shown: set[int], hunks: list[Hunk]) -> set[int]:
-    """Adds what gives the shown lines their meaning, and then what gives those theirs."""
-    lines = outline.lines
-    for hunk in hunks:
-        shown.update(_remarks(outline, min(hunk.new_start, len(lines) - 1)))
-    waiting = sorted(shown, reverse=True)
+    """Adds what gives the shown lines their meaning."""
+    lines, lead_ins = outline.lines, LeadIns(outline)
+    changed = {min(hunk.new_start, len(lines) - 1) for hunk in hunks}
+    firsts = sorted(changed.union(n for n in shown if n - 1 not in shown))
+    framed: set[Section] = set()
+    for number in firsts:
+        if not is_blank(lines[number]) and not heading_rank(lines[number]):
+            shown.update(lead_ins.above(number))
+    # A heading in quoted text may seem to end the section that warns of it.
+    shown.update(_warnings(lines, changed))
+    waiting = sorted(shown, key=lambda number: number in changed)
     while waiting:
-        for other in _context(outline, waiting.pop(), shown):
-            if other not in shown:
-                shown.add(other)
-                waiting.append(other)
+        number = waiting.pop()
+        for section in takewhile(lambda s: s not in framed, outline.around(number)):
+            framed.add(section)
+            more = set(_frame(outline, section, number, number in changed, lead_ins)) - shown
+            shown |= more
+            waiting += more
     runs: dict[int, int] = defaultdict(int)
     following = 0
     for number in (*sorted(shown), len(lines)):
@@ -118,42 +128,34 @@ def _with_context(outline: Outline, shown: set[int], hunks: list[Hunk]) -> set[i
     return shown
 
 
-def _context(outline: Outline, number: int, shown: set[int]) -> Iterator[int]:
-    lines = outline.lines
-    if is_blank(lines[number]):
+def _warnings(lines: list[str], changed: set[int]) -> Iterator[int]:
+    """Above each change, the nearest heading or label that warns of what follows it."""
+    warning = None
+    for number, line in enumerate(lines[: max(changed) + 1]):
+        if number in changed and warning is not None:
+            yield warning
+        if (line[:1] == "#" or line.rstrip()[-1:] in (":", "：")) and _WARNING.search(line):
+            warning = number
+
+
+def _frame(
+    outline: Outline, section: Section, number: int, is_changed: bool, lead_ins: LeadIns
+) -> Iterator[int]:
+    """The lines that say what a section is, of which the line `number` is shown."""
+    if section.kind == "named":
         return
-    for section in outline.around(number):
-        if section.kind == "named":
-            continue
-        yield section.start
-        if section.kind != "heading":
-            yield section.end - 1
-            # The sentence above a block may say that it holds data, or an example.
-            above = outline.before(section.start)
-            if section.start < number and above is not None and _is_prose(lines[above]):
-                yield above
-    if not is_tag(lines[number]) and (lead := outline.lead_in(number)) is not None:
-        yield lead
-    if number - 1 not in shown and not is_item(lines[number]) and _is_prose(lines[number]):
-        yield _paragraph_start(lines, number, shown)
-
-
-def _paragraph_start(lines: list[str], number: int, shown: set[int]) -> int:
-    """Where a lead-in would be that has no look of one."""
-    while number and _is_prose(lines[number - 1]) and not is_item(lines[number - 1]):
-        number -= 1
-        if number in shown:
-            break
-    return number
-
-
-def _remarks(outline: Outline, number: int) -> Iterator[int]:
-    """The sentence below each block that holds a change, which may speak of the block above."""
-    for section in outline.around(number):
-        if section.kind in ("tag", "fence"):
-            below = outline.after(section.end - 1)
-            if below is not None and _is_prose(outline.lines[below]):
-                yield below
+    yield section.start
+    lines, above = outline.lines, outline.before(section.start)
+    if section.kind == "heading":
+        return
+    yield section.end - 1
+    # The sentences around a block may say that it holds data, or an example.
+    if section.start < number and above is not None and _is_prose(lines[above]):
+        yield above
+        yield from lead_ins.above(above, nearest=2)
+    below = outline.after(section.end - 1)
+    if is_changed and below is not None and _is_prose(lines[below]):
+        yield below
 
 
 def _is_prose(line: str) -> bool:

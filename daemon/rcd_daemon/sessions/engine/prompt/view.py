@@ -1,5 +1,6 @@
 """A prompt as rcd reads it: the host's own, but for compacted skills and sections that it named."""
 
+import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -8,8 +9,12 @@ from typing import NamedTuple
 
 from ..hashing import digest
 from . import skills
-from .extents import covered, declared
+from .extents import Hints, covered, declared, openings_of
 from .outline import Outline, Section, heading_rank, is_blank, is_label, is_tag, normal
+
+_POINTS_BACK = re.compile(
+    r"\b(?:above|preceding|previous|this|that|these|those|it)\b|上", re.IGNORECASE
+)
 
 FEW_SKILLS = 4  # a list of up to this many is left as it is
 
@@ -82,7 +87,7 @@ def declared_lines(prompt: Prompt, volatile: Collection[str]) -> set[int]:
     """The lines that the host says keep changing, and that a pin is better without."""
     if not volatile and "overview" not in prompt.text.lower():
         return set()
-    return covered(declared(prompt.outline, volatile))
+    return covered(declared(prompt.outline, Hints(volatile, openings_of(prompt.parts))))
 
 
 def without(prompt: Prompt, numbers: Collection[int]) -> list[str | None] | None:
@@ -171,6 +176,9 @@ def _stands_alone(outline: Outline, section: Section) -> bool:
         next_rank = heading_rank(lines[section.end]) if section.end < len(lines) else section.rank
         plain = not any(map(heading_rank, [*inner, last])) and not is_label(last)
         return plain and next_rank == section.rank and all(s.start == 0 for s in outer)
+    below = outline.after(section.end - 1)
+    if below is not None and _POINTS_BACK.search(lines[below]) and not is_tag(lines[below]):
+        return False
     if is_tag(lines[above]):
         return True
     introduced = is_label(lines[above]) or (above > 0 and heading_rank(lines[above]) > 0)
