@@ -3,6 +3,8 @@
 from rcd_client.awaiting import AwaitingCore, awaited
 from rcd_client.calls import admin, files, memos, prompts, sessions, templates, tokens
 from rcd_client.session_async import session
+from rcd_client.wrapping.entry import wrap
+from rcd_client.wrapping.naming import conversation
 
 
 class AsyncClient(AwaitingCore):
@@ -30,6 +32,8 @@ class AsyncClient(AwaitingCore):
     freeze_system = awaited(sessions.freeze_system)
     list_sessions = awaited(sessions.list_sessions)
     session = session
+    wrap = wrap
+    conversation = staticmethod(conversation)
 
     # The daemon
     status = awaited(admin.status)

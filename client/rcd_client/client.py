@@ -3,6 +3,8 @@
 from rcd_client.blocking import BlockingCore, blocking, unwrapped
 from rcd_client.calls import admin, files, memos, prompts, sessions, templates, tokens
 from rcd_client.session import session
+from rcd_client.wrapping.entry import wrap
+from rcd_client.wrapping.naming import conversation
 
 
 class Client(BlockingCore):
@@ -30,6 +32,8 @@ class Client(BlockingCore):
     freeze_system = blocking(sessions.freeze_system)
     list_sessions = blocking(sessions.list_sessions)
     session = session
+    wrap = wrap
+    conversation = staticmethod(conversation)
 
     # The daemon
     status = blocking(admin.status)

@@ -10,7 +10,6 @@ import openai
 import pytest
 
 from rcd_client import AsyncClient, BadRequest, CacheWarning
-from rcd_client.wrapping.sdk_usage import UsageTap
 from tests.daemon.sessions.agent import (
     APIS,
     PROMPT,
@@ -111,18 +110,6 @@ def test_a_stream_shows_the_chunks_that_it_would_without_rcd(rcd, provider, opti
         for llm in (sdk, agent.chat.wrap(sdk))
     ]
     assert seen[0] == seen[1] and agent.chat.stats()["cache_read"] > 0
-
-
-def test_usage_is_found_however_the_stream_is_cut():
-    kept = b'data: {"choices": [{"delta": "\\"usage\\""}], "usage": null}\r\n\r\n'
-    data = kept + b'data: {"choices": [], "usage": {"prompt_tokens": 9}}\r\n\r\ndata: [DONE]'
-    for size in (1, 7, len(data)):
-        tap = UsageTap(events=True, hide_usage_chunk=True)
-        shown = b"".join(tap.feed(data[n : n + size]) for n in range(0, len(data), size))
-        assert (shown + tap.finish(), tap.usage) == (
-            kept + b"\r\ndata: [DONE]",
-            {"prompt_tokens": 9},
-        )
 
 
 @pytest.mark.parametrize("is_async", [False, True])

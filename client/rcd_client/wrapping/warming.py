@@ -1,0 +1,162 @@
+"""Keep-warm: repeats a conversation's last request shortly before its cache would expire."""
+
+import math
+import re
+import threading
+import time
+from collections.abc import Awaitable, Callable
+from typing import NamedTuple
+
+from rcd_client.calls.sessions import Chat, Prepared
+from rcd_client.wrapping.renewals import MOST_OUTPUT_TOKENS, Tokens, renewal, tokens_in
+from rcd_client.wrapping.routes import Route
+from rcd_client.wrapping.runners import Runner
+from rcd_client.wrapping.usage import Json, UsageTap
+from rcd_protocol.errors import BadRequest
+from rcd_protocol.limits import MEBIBYTE
+
+RENEW_AT = 0.9  # of a cache's lifetime, which runs from the start of the request
+KEPT_REQUESTS = 256
+KEPT_BYTES = 64 * MEBIBYTE
+
+_UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86_400}
+
+# Sends a body and counts its cost. Returns its usage, or None if it was refused.
+Renew = Callable[[Json], Awaitable[Json | None]]
+
+
+def warm_seconds(chat: Chat) -> float:
+    """Its `keep_warm` as seconds, where 0 is off."""
+    keep_warm: object = chat.keep_warm
+    if keep_warm is None or keep_warm is False:
+        return 0
+    if chat.options.get("observe"):
+        raise BadRequest("keep_warm sends requests of its own, so it cannot go with observe")
+    if isinstance(keep_warm, str):
+        if found := re.fullmatch(r"([0-9]*\.?[0-9]+) ?([smhd]?)", keep_warm.strip().lower()):
+            return float(found[1]) * _UNITS[found[2]]
+    elif isinstance(keep_warm, int | float) and keep_warm is not True and 0 <= keep_warm < math.inf:
+        return keep_warm
+    raise BadRequest(f"keep_warm takes seconds, or a time such as 30m or 2h, and got {keep_warm!r}")
+
+
+def now() -> float:
+    """Unlike `time.monotonic`, this runs on while a laptop sleeps, as the cache's age does."""
+    return time.clock_gettime(time.CLOCK_BOOTTIME)
+
+
+class SentRequest(NamedTuple):
+    route: Route
+    prepared: Prepared
+    size: int
+    started: float
+    tap: UsageTap
+    renew: Renew
+
+    def is_aside_from(self, other: "SentRequest") -> bool:
+        """Whether this is a title's or a subagent's request, which the conversation outlives."""
+        body, others = self.prepared.body, other.prepared.body
+        return self.size * 2 < other.size and (
+            self.route != other.route
+            or any(body.get(name) != others.get(name) for name in ("model", "tools", "toolConfig"))
+        )
+
+
+class _Vigil:
+    """The renewals of one request."""
+
+    def __init__(
+        self,
+        request: SentRequest,
+        body: Json,
+        runner: Runner,
+        seconds: float,
+        end: Callable[[], None],
+    ) -> None:
+        assert request.prepared.cache
+        self.request, self._body, self.runner, self._end = request, body, runner, end
+        self._cache = request.prepared.cache
+        self._renewed, self._until = request.started, request.started + seconds
+        self._spent = 0.0  # in plain input tokens
+        self._is_stopped = False
+        self._cancel: Callable[[], None] = lambda: None
+
+    def wait(self) -> None:
+        if self._is_stopped or self._renewed + self._cache["ttl"] >= self._until:
+            self._end()
+        else:
+            due = self._renewed + self._cache["ttl"] * RENEW_AT
+            self._cancel = self.runner.later(max(due - now(), 0), self._wake)
+
+    def stop(self) -> None:
+        self._is_stopped = True
+        self._cancel()
+
+    async def _wake(self) -> None:
+        try:
+            self._is_stopped |= not await self._renew()
+        except Exception:  # whatever the SDK raises, nobody is there to catch it
+            self._is_stopped = True
+        self.wait()
+
+    async def _renew(self) -> bool:
+        started, report = now(), self.request.tap.report
+        if self._is_stopped or started >= self._renewed + self._cache["ttl"]:
+            return False
+        if not report or not self._pays(tokens_in(report["usage"])):
+            return False
+        if not (usage := await self.request.renew(self._body)):
+            return False
+        self._renewed, tokens = started, tokens_in(usage)
+        self._spent += self._price(tokens)
+        return tokens.read > tokens.written and tokens.output <= MOST_OUTPUT_TOKENS
+
+    def _pays(self, first: Tokens) -> bool:
+        """Whether the renewals, with one more, still cost less than the miss that they prevent."""
+        cached = first.read + first.written
+        miss = cached * (self._cache["write"] - self._cache["read"])
+        return self._spent + self._price(Tokens(cached, 0, first.uncached, 0)) < miss
+
+    def _price(self, tokens: Tokens) -> float:
+        read, write = float(self._cache["read"]), float(self._cache["write"])
+        return tokens.read * read + tokens.written * write + tokens.uncached
+
+
+class Warmer:
+    """A client's kept requests, one for each session. They exist only here, in memory."""
+
+    def __init__(self) -> None:
+        self._vigils: dict[str | None, _Vigil] = {}
+        self._lock = threading.RLock()
+
+    def keep(self, request: SentRequest, runner: Runner, seconds: float) -> None:
+        prepared, vigils, lock = request.prepared, self._vigils, self._lock
+        session, cache = prepared.session, prepared.cache
+
+        def end() -> None:  # with no reference to `self`, so that closing the client frees it
+            with lock:
+                if session in vigils and vigils[session].request is request:
+                    del vigils[session]
+
+        with lock:
+            if kept := vigils.get(session):
+                if request.started < kept.request.started or request.is_aside_from(kept.request):
+                    return
+                vigils.pop(session).stop()
+            if cache and (body := renewal(request.route, prepared.body, cache["write"])):
+                vigils[session] = vigil = _Vigil(request, body, runner, seconds, end)
+                vigil.wait()
+            while len(vigils) > KEPT_REQUESTS or self._bytes() > KEPT_BYTES:
+                vigils.pop(next(iter(vigils))).stop()
+
+    def release(self, runner: Runner | None = None) -> None:
+        """Stop renewing what was sent with `runner`, or with None, everything."""
+        with self._lock:
+            for session, vigil in list(self._vigils.items()):
+                if runner in (None, vigil.runner):
+                    self._vigils.pop(session).stop()
+
+    __del__ = release
+
+    def _bytes(self) -> int:
+        return sum(vigil.request.size for vigil in self._vigils.values())
