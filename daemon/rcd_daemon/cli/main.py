@@ -24,6 +24,7 @@ COMMANDS = {
     "sessions": ("sessions", "list, show, reset, forget, disable or enable sessions"),
     "explain": ("explain", "give the cause and cost of each of a session's cache misses"),
     "guard": ("guard", "exit non-zero on a low hit rate or on avoidable misses"),
+    "proxy": ("proxy", "give any agent sessions, through a base URL on loopback"),
     "doctor": ("doctor", "check the installation, and say how to mend it"),
     "install": ("install", "set up the systemd service or an adapter"),
     "uninstall": ("install", "take away what `rcd install` set up"),

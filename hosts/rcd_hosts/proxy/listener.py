@@ -56,7 +56,9 @@ class Listener(web.Server):
             oldest.write(_BUSY)
             oldest.abort()
 
-    def connection_lost(self, handler: web.RequestHandler, exc: BaseException | None = None) -> None:
+    def connection_lost(
+        self, handler: web.RequestHandler, exc: BaseException | None = None
+    ) -> None:
         super().connection_lost(handler, exc)
         self._trusted.discard(handler)
         self._strangers.pop(handler, None)

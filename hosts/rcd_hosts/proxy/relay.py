@@ -33,7 +33,7 @@ def end_to_end(headers: CIMultiDictProxy[str]) -> CIMultiDict[str]:
 
 
 def new_http_client() -> aiohttp.ClientSession:
-    """One that adds nothing, keeps nothing and decodes nothing. How long to wait is the caller's."""
+    """It adds, keeps and decodes nothing. The caller decides how long a reply may take."""
     return aiohttp.ClientSession(
         connector=aiohttp.TCPConnector(limit=0),
         cookie_jar=aiohttp.DummyCookieJar(),

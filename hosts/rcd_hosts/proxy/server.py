@@ -7,7 +7,7 @@ async with Proxy(trust_user=True, agent="aider") as proxy:
 import asyncio
 import os
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, suppress
+from contextlib import suppress
 from typing import Any, Self
 
 import aiohttp
