@@ -6,6 +6,7 @@ import importlib
 
 import rcd_client
 import rcd_daemon
+import rcd_hosts
 import rcd_protocol
 from tests.benchmarks.harness import HEADER, Skip, as_markdown
 
@@ -19,6 +20,7 @@ BENCHMARKS = (
     "sessions",
     "bill",
     "real_edits",
+    "proxy",
     "prefix_cache",
     "pi",
     "agent_zero",
@@ -28,7 +30,7 @@ BENCHMARKS = (
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(BENCHMARKS))
-    for package in (rcd_protocol, rcd_client, rcd_daemon):  # as an installer would have
+    for package in (rcd_protocol, rcd_client, rcd_hosts, rcd_daemon):  # as an installer would have
         compileall.compile_dir(package.__path__[0], quiet=1)
     for name in parser.parse_args().names or BENCHMARKS:
         module = importlib.import_module(f"tests.benchmarks.{name}")
