@@ -8,6 +8,7 @@ loopback, and so can reach nothing but the upstream here.
 import asyncio
 import json
 import random
+import secrets
 import shutil
 import statistics
 import subprocess
@@ -26,7 +27,8 @@ from tests.support.daemon import RCD, Daemon
 UPSTREAM_PORT, ROUNDS, TURNS, CHUNKS = 18_000, 7, 10, 1000
 UPSTREAM = f"http://127.0.0.1:{UPSTREAM_PORT}"
 RELAY = "a bare aiohttp relay"
-HEADERS = {"x-api-key": "sk-none", "anthropic-version": "2023-06-01"}
+KEY = "sk-" + secrets.token_hex()
+HEADERS = {"x-api-key": KEY, "anthropic-version": "2023-06-01"}
 HEADERS |= {"content-type": "application/json"}
 QUIET = {
     "DO_NOT_TRACK": "1",
@@ -192,7 +194,7 @@ async def cpu_a_request(http, server, bodies, upstream, is_named=True):
 
 
 async def start_peers(stack, home, http):
-    env = QUIET | {"HOME": str(home), "PATH": "/usr/bin:/bin"}
+    env = QUIET | {"LITELLM_MASTER_KEY": KEY, "HOME": str(home), "PATH": "/usr/bin:/bin"}
     model = {"model": f"anthropic/{CLAUDE}", "api_base": UPSTREAM, "api_key": "sk-none"}
     config = {"model_list": [{"model_name": CLAUDE, "litellm_params": model}]}
     (home / "litellm.yaml").write_text(json.dumps(config))
@@ -210,7 +212,9 @@ async def start_peers(stack, home, http):
 
 
 async def measure(stack, http, upstream):
-    daemon = stack.enter_context(Daemon().start())
+    daemon = stack.enter_context(
+        Daemon(f'[[endpoints]]\nurl = "{UPSTREAM}"\nbreakpoints = true').start()
+    )
     command, starts = [*RCD, "proxy", "--upstream", UPSTREAM], []
     for _ in range(5):
         with ExitStack() as briefly:

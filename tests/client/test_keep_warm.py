@@ -12,7 +12,7 @@ from rcd_client.wrapping.routes import Route
 from rcd_client.wrapping.runners import BlockingRunner, run_now
 from rcd_hosts.proxy.server import Proxy
 from tests.support.chats import PATHS, chat_body, unique
-from tests.support.daemon import wait_until
+from tests.support.daemon import Daemon, wait_until
 from tests.support.provider import Provider
 from tests.support.sdks import AWS_ENV, ask, sdk_for
 
@@ -75,21 +75,24 @@ def say(llm, turn=0, **fields):
 )
 @pytest.mark.parametrize("stream", [False, True])
 def test_it_keeps_a_cache_that_would_have_expired(
-    rcd, provider, clock, monkeypatch, api, fields, stream
+    provider, clock, monkeypatch, api, fields, stream
 ):
     def bill_of_a_pause(keep_warm):
         provider.cache.clear()
         before = provider.bill
         llm = rcd.session(unique(), keep_warm=keep_warm, **MARKERS).wrap(sdk_for(api, provider.url))
         asyncio.run(ask(api, llm, chat_body(api, 1, **fields), stream))
-        clock.wait(40 * MINUTE if fields else 12 * MINUTE)
+        clock.wait(2.4 * ttl)
         asyncio.run(ask(api, llm, chat_body(api, 2, **fields), stream))
         llm.close()
         return provider.bill - before, provider.counts[-1][0]
 
+    ttl = 30 * MINUTE if fields else 5 * MINUTE
     for name, value in AWS_ENV.items():
         monkeypatch.setenv(name, value)
-    (cold_bill, cold_read), (warm_bill, warm_read) = map(bill_of_a_pause, (None, "1h"))
+    with Daemon(f'[[endpoints]]\nurl = "{provider.url}"\nttl = {ttl}').start() as daemon:
+        rcd = daemon.client()
+        (cold_bill, cold_read), (warm_bill, warm_read) = map(bill_of_a_pause, (None, "2h"))
     assert cold_read == 0 and warm_read > 4000 and warm_bill < 0.7 * cold_bill
 
 
@@ -100,7 +103,7 @@ def test_a_renewal_is_the_request_without_output(rcd, provider, clock):
     assert clock.wait(60 * MINUTE) == [270]
     first, second = provider.requests
     assert second | {"stream": True} == first | {"max_tokens": 0} and "stream" not in second
-    assert provider.headers[1]["x-api-key"] == "none"
+    assert provider.headers[1]["authorization"] == provider.headers[0]["authorization"]
     assert "idempotency-key" not in provider.headers[1]
 
 
@@ -202,8 +205,8 @@ def test_the_oldest_request_makes_room(rcd, provider, clock, monkeypatch, limit,
 )
 def test_a_request_that_cannot_be_repeated_harmlessly_is_not(api, fields):
     route = Route(api, PATHS[api])
-    assert renewal(route, chat_body(api), 1.25)
-    assert renewal(route, chat_body(api, **fields), 1.25) is None
+    assert renewal(route, chat_body(api))
+    assert renewal(route, chat_body(api, **fields)) is None
 
 
 @pytest.mark.parametrize("value", [True, -1, "", "30 minutes", "1e3", float("nan"), [30]])
@@ -233,4 +236,4 @@ def test_by_the_real_clock(shared_daemon, provider, monkeypatch, way):
     monkeypatch.setattr(warming, "RENEW_AT", 0.00003)
     asyncio.run(talk())
     assert [body["max_tokens"] for body in provider.requests] == [50] + [0] * 11
-    assert {headers["x-api-key"] for headers in provider.headers} == {"none"}
+    assert {headers["authorization"] for headers in provider.headers} == {"Bearer none"}

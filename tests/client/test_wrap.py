@@ -217,7 +217,7 @@ def test_a_compaction_gets_the_conversations_pin(rcd):
 def test_a_new_tool_goes_with_its_beta_header_beside_the_callers(rcd, provider):
     tools = [{"name": name, "input_schema": {"type": "object"}} for name in "ab"]
     sdk = sdk_for("anthropic", provider.url, default_headers={"anthropic-beta": "mine-2026-01-01"})
-    takes = {"breakpoints": True, "system_messages": True, "tool_changes": True}
+    takes = {"breakpoints": True, "system_messages": True, "inline_tools": True}
     llm = rcd.session(unique(), takes=takes).wrap(sdk)
     for turn in (1, 2):
         body = chat_body("anthropic", turn, model="claude-opus-5-5", tools=tools[:turn])

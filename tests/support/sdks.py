@@ -5,6 +5,7 @@ import inspect
 import anthropic
 import boto3
 import openai
+from botocore import UNSIGNED
 from botocore.config import Config
 from google import genai
 
@@ -18,13 +19,15 @@ AWS_ENV = {
 AWS_KEYS = {"aws_access_key_id": "AKIAMADEUP", "aws_secret_access_key": "made-up"}
 
 
-def sdk_for(api, url, is_async=False, **options):
+def sdk_for(api, url, is_async=False, is_signed=True, **options):
     if api == "gemini":
         return genai.Client(
             vertexai=False, api_key="none", http_options={"base_url": url} | options
         )
     if api == "bedrock-converse":
-        config = Config(retries={"total_max_attempts": 1})
+        config = Config(
+            retries={"total_max_attempts": 1}, signature_version="v4" if is_signed else UNSIGNED
+        )
         return boto3.client(
             "bedrock-runtime", "us-east-1", endpoint_url=url, config=config, **AWS_KEYS
         )

@@ -101,13 +101,15 @@ class Exchange:
         unchanged: dict[str, str | None] = {naming.OWN_HEADER: None}
         if (body := self._parsed(content)) is None:
             return await send(None, unchanged)
+        wants_usage = self._chat.options.get("stream_usage", True)
         for retries_left in reversed(range(RETRIES + 1)):
-            options = {"stream_usage": True} | self._chat.options
             prepared = await drive(
-                prepare_request(self._chat, body, *self._route, self._headers, **options)
+                prepare_request(
+                    self._chat, body, *self._route, self._headers, stream_usage=wants_usage
+                )
             )
             changed = None if prepared.body is body else carrier.codec.dumps(prepared.body)
-            headers = dict((prepared.headers or {}).items() - self._headers.items()) | unchanged
+            headers = dict(prepared.headers.items() - self._headers.items()) | unchanged
             self._prepared = prepared._replace(body=None)  # a stream may outlast the need for it
             started = now()
             reply = await send(changed, headers)

@@ -18,7 +18,7 @@ class Tokens(NamedTuple):
     output: int
 
 
-def renewal(route: Route, body: Json, write_price: float) -> Json | None:
+def renewal(route: Route, body: Json) -> Json | None:
     """The body that renews the cache of `body`, or None if no harmless one would."""
     plain = {name: value for name, value in body.items() if name not in _STREAMING}
     if route.api == "anthropic":
@@ -30,8 +30,6 @@ def renewal(route: Route, body: Json, write_price: float) -> Json | None:
         )
         changes_state = body.get("thread") or body.get("fallback_credit_token")
         return None if refused or changes_state else plain | {"max_tokens": 0}
-    if write_price <= 1:  # such a cache lasts as long as the provider likes, and often for hours
-        return None
     if route.api == "openai-responses":
         if body.get("conversation") or body.get("background") or route.endpoint.endswith("compact"):
             return None

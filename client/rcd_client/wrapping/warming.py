@@ -62,6 +62,10 @@ class SentRequest(NamedTuple):
         )
 
 
+def _do_nothing() -> None:
+    pass
+
+
 class _Vigil:
     """The renewals of one request."""
 
@@ -79,7 +83,7 @@ class _Vigil:
         self._renewed, self._until = request.started, request.started + seconds
         self._spent = 0.0  # in plain input tokens
         self._is_stopped = False
-        self._cancel: Callable[[], None] = lambda: None
+        self._cancel: Callable[[], None] = _do_nothing
 
     def wait(self) -> None:
         if self._is_stopped or self._renewed + self._cache["ttl"] >= self._until:
@@ -91,6 +95,7 @@ class _Vigil:
     def stop(self) -> None:
         self._is_stopped = True
         self._cancel()
+        self._cancel = _do_nothing  # the timer refers back to this, and so would keep the key
 
     async def _wake(self) -> None:
         try:
@@ -118,7 +123,7 @@ class _Vigil:
         return self._spent + self._price(Tokens(cached, 0, first.uncached, 0)) < miss
 
     def _price(self, tokens: Tokens) -> float:
-        read, write = float(self._cache["read"]), float(self._cache["write"])
+        read, write = self._cache["read"], self._cache["write"]
         return tokens.read * read + tokens.written * write + tokens.uncached
 
 
@@ -143,7 +148,9 @@ class Warmer:
                 if request.started < kept.request.started or request.is_aside_from(kept.request):
                     return
                 vigils.pop(session).stop()
-            if cache and (body := renewal(request.route, prepared.body, cache["write"])):
+            # A cache that is free to write lasts as long as its provider likes, often for hours.
+            is_paid = cache is not None and cache["write"] > 1
+            if is_paid and (body := renewal(request.route, prepared.body)):
                 vigils[session] = vigil = _Vigil(request, body, runner, seconds, end)
                 vigil.wait()
             while len(vigils) > KEPT_REQUESTS or self._bytes() > KEPT_BYTES:

@@ -29,7 +29,7 @@ def through_proxy(daemon, provider, api, bodies, stream=False, **options):
 
     async def talk():
         async with Proxy(rcd=daemon.client(AsyncClient), **options) as proxy:
-            sdk = sdk_for(api, proxy.add(provider.url))
+            sdk = sdk_for(api, proxy.add(provider.url), is_signed=False)
             for body in bodies:
                 assert "ok" in await asyncio.to_thread(asyncio.run, ask(api, sdk, body, stream))
         return proxy
@@ -42,7 +42,7 @@ def through_proxy(daemon, provider, api, bodies, stream=False, **options):
 def test_each_api_keeps_its_prefix_and_is_counted(
     shared_daemon, rcd, provider, monkeypatch, api, stream
 ):
-    for name, value in (AWS_ENV | {"AWS_BEARER_TOKEN_BEDROCK": "none"}).items():
+    for name, value in AWS_ENV.items():
         monkeypatch.setenv(name, value)
     topic, options = unique(), MARKERS if api in ("anthropic", "bedrock-converse") else {}
     bodies = [chat_body(api, turn, topic) for turn in range(3)]
@@ -56,7 +56,7 @@ def test_each_api_keeps_its_prefix_and_is_counted(
 
 def test_a_refusal_of_rcds_work_never_reaches_the_caller(shared_daemon):
     with Provider(refuses=["prompt_cache_key"]) as provider:
-        bodies = [chat_body(CHAT, model=unique())]
+        bodies = [chat_body(CHAT, model=unique()) | {"stream": False}]
         through_proxy(shared_daemon, provider, CHAT, bodies, takes={"prompt_cache_key": True})
     assert "prompt_cache_key" in provider.requests[0] and provider.requests[1:] == bodies
 
