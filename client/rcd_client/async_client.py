@@ -4,7 +4,7 @@ from rcd_client.awaiting import AwaitingCore, awaited
 from rcd_client.calls import admin, files, memos, prompts, sessions, templates, tokens
 from rcd_client.session_async import session
 from rcd_client.wrapping.entry import wrap
-from rcd_client.wrapping.naming import conversation
+from rcd_client.wrapping.naming import ConversationBlock
 
 
 class AsyncClient(AwaitingCore):
@@ -33,7 +33,7 @@ class AsyncClient(AwaitingCore):
     list_sessions = awaited(sessions.list_sessions)
     session = session
     wrap = wrap
-    conversation = staticmethod(conversation)
+    conversation = ConversationBlock
 
     # The daemon
     status = awaited(admin.status)

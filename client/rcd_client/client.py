@@ -4,7 +4,7 @@ from rcd_client.blocking import BlockingCore, blocking, unwrapped
 from rcd_client.calls import admin, files, memos, prompts, sessions, templates, tokens
 from rcd_client.session import session
 from rcd_client.wrapping.entry import wrap
-from rcd_client.wrapping.naming import conversation
+from rcd_client.wrapping.naming import ConversationBlock
 
 
 class Client(BlockingCore):
@@ -33,7 +33,7 @@ class Client(BlockingCore):
     list_sessions = blocking(sessions.list_sessions)
     session = session
     wrap = wrap
-    conversation = staticmethod(conversation)
+    conversation = ConversationBlock
 
     # The daemon
     status = blocking(admin.status)

@@ -5,7 +5,8 @@ import weakref
 
 import pytest
 
-from rcd_client import AsyncClient, BadRequest
+from rcd_client import AsyncClient, BadRequest, CacheWarning
+from rcd_client.calls import sessions
 from rcd_client.wrapping import exchange, warming
 from rcd_client.wrapping.renewals import renewal
 from rcd_client.wrapping.routes import Route
@@ -80,7 +81,7 @@ def test_it_keeps_a_cache_that_would_have_expired(
     def bill_of_a_pause(keep_warm):
         provider.cache.clear()
         before = provider.bill
-        llm = rcd.session(unique(), keep_warm=keep_warm, **MARKERS).wrap(sdk_for(api, provider.url))
+        llm = rcd.session(unique(), keep_warm=keep_warm).wrap(sdk_for(api, provider.url))
         asyncio.run(ask(api, llm, chat_body(api, 1, **fields), stream))
         clock.wait(2.4 * ttl)
         asyncio.run(ask(api, llm, chat_body(api, 2, **fields), stream))
@@ -88,9 +89,11 @@ def test_it_keeps_a_cache_that_would_have_expired(
         return provider.bill - before, provider.counts[-1][0]
 
     ttl = 30 * MINUTE if fields else 5 * MINUTE
+    config = f'[[endpoints]]\nurl = "{provider.url}"\nttl = {ttl}\nwrite = 1.25\n'
+    config += "" if fields else "breakpoints = true"
     for name, value in AWS_ENV.items():
         monkeypatch.setenv(name, value)
-    with Daemon(f'[[endpoints]]\nurl = "{provider.url}"\nttl = {ttl}').start() as daemon:
+    with Daemon(config).start() as daemon:
         rcd = daemon.client()
         (cold_bill, cold_read), (warm_bill, warm_read) = map(bill_of_a_pause, (None, "2h"))
     assert cold_read == 0 and warm_read > 4000 and warm_bill < 0.7 * cold_bill
@@ -121,13 +124,29 @@ def test_it_stops_after_one_failure(rcd, provider, clock):
     say(claude(rcd, provider, "1h"))
     assert clock.wait(5 * MINUTE) == [270]
     provider.rules["refuses"] = ["max_tokens"]
-    assert len(clock.wait(1e6)) == 1 and len(provider.counts) == 2
+    with pytest.warns(CacheWarning, match="status 400"):
+        assert len(clock.wait(1e6)) == 1 and len(provider.counts) == 2
 
 
 def test_it_stops_when_the_provider_is_gone(rcd, provider, clock):
     say(claude(rcd, provider, "1h"))
     provider.__exit__()
-    assert (clock.wait(5 * MINUTE), clock.timers) == ([], {})
+    with pytest.warns(CacheWarning, match="ConnectError"):
+        assert (clock.wait(5 * MINUTE), clock.timers) == ([], {})
+
+
+def test_it_stops_when_the_client_is_closed_during_a_renewal(rcd, provider, clock):
+    llm = claude(rcd, provider, "1h")
+    say(llm)
+    provider.answer = lambda api, body: llm.close() or "ok"
+    assert (clock.wait(5 * MINUTE), clock.timers) == ([270], {})
+
+
+def test_a_cache_that_is_free_to_write_is_left_alone(rcd, provider, clock):
+    llm = rcd.wrap(sdk_for("openai-chat", provider.url), keep_warm="1h")
+    for turn in range(2):
+        llm.chat.completions.create(**chat_body("openai-chat", turn))
+    assert clock.timers == {}
 
 
 def test_it_stops_when_the_cache_was_lost_anyway(rcd, provider, clock):
@@ -164,13 +183,18 @@ def test_the_next_request_takes_over_but_a_side_request_does_not(rcd, provider, 
     assert provider.requests[-1]["messages"] == provider.requests[1]["messages"]
 
 
-def test_renewals_are_counted_and_are_no_turns(rcd, provider, clock):
-    session = unique()
+def test_renewals_are_counted_and_are_no_turns(rcd, provider, clock, monkeypatch):
+    def record_usage(chat, request, report, keep_warm=False):
+        recorded.append((report["usage"]["cache_read_input_tokens"], keep_warm))
+        return sessions.record_usage(chat, request, report, keep_warm=keep_warm)
+
+    session, recorded = unique(), []
+    monkeypatch.setattr(exchange, "record_usage", record_usage)
     say(claude(rcd, provider, "15m", session))
     clock.wait(1e6)
     stats = rcd.session(session).stats()
     assert (stats["turns"], stats["cache_read"]) == (1, 0)
-    assert stats["per_turn"][0]["keep_warm"] == sum(read for read, _, _ in provider.counts)
+    assert recorded == [(0, False)] + [(provider.counts[0][1], True)] * 3
 
 
 @pytest.mark.parametrize("closed", ["the wrapped client", "rcd's client"])

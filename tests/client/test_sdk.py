@@ -2,7 +2,6 @@
 
 import asyncio
 import gc
-import inspect
 import warnings
 
 import anthropic
@@ -10,19 +9,13 @@ import openai
 import pytest
 
 from rcd_client import AsyncClient, BadRequest, CacheWarning
-from tests.daemon.sessions.agent import (
-    APIS,
-    PROMPT,
-    Agent,
-    in_force,
-    lines,
-    name,
-    system_of,
-    text_of,
-    updates_in,
-)
+from rcd_client.calls.sessions import RETRIES
+from rcd_client.wrapping import exchange
+from tests.daemon.sessions.agent import APIS, PROMPT, Agent, name, text_of
+from tests.support import reader
 from tests.support.provider import Provider
 from tests.support.provider_rules import markers
+from tests.support.sdks import resource, sdk_for, settled
 
 TAKES = {"prompt_cache_key": True}
 
@@ -33,28 +26,8 @@ def provider():
         yield provider
 
 
-def sdk_for(api, provider, is_async=False):
-    options = {"api_key": "none", "max_retries": 0}
-    if api == "anthropic":
-        kind = anthropic.AsyncAnthropic if is_async else anthropic.Anthropic
-        return kind(base_url=provider.url, **options)
-    return (openai.AsyncOpenAI if is_async else openai.OpenAI)(
-        base_url=provider.url + "/v1", **options
-    )
-
-
-def resource(api, sdk):
-    if api == "openai-chat":
-        return sdk.chat.completions
-    return sdk.messages if api == "anthropic" else sdk.responses
-
-
 def arguments(agent):
     return agent.body | ({"max_tokens": 50} if agent.api == "anthropic" else {})
-
-
-async def settled(value):
-    return await value if inspect.isawaitable(value) else value
 
 
 async def call(api, sdk, how, body):
@@ -82,7 +55,7 @@ async def call(api, sdk, how, body):
 @pytest.mark.parametrize("how", ["plain", "raw", "stream", "helper"])
 def test_a_conversation_holds_its_prefix_and_is_counted(rcd, provider, api, is_async, how):
     async def talk():
-        llm = agent.chat.wrap(sdk_for(api, provider, is_async))
+        llm = agent.chat.wrap(sdk_for(api, provider.url, is_async))
         for minute in range(3):
             agent.use_tool().prompt = f"{PROMPT}\nCurrent time: 09:0{minute}"
             answer = await call(api, llm, how, arguments(agent))
@@ -93,7 +66,7 @@ def test_a_conversation_holds_its_prefix_and_is_counted(rcd, provider, api, is_a
     asyncio.run(talk())
     *_, before, last = provider.requests
     assert text_of(api, last).startswith(text_of(api, before))
-    assert in_force(system_of(api, last), updates_in(api, last)) == lines(agent.prompt)
+    assert reader.read(api, last, expected=agent.prompt).prompt == agent.prompt
     turns = agent.chat.stats()["per_turn"]
     assert [(t["cache_read"], t["cache_write"], t["uncached"]) for t in turns] == provider.counts
     assert turns[-1]["hit_rate"] > 0.7
@@ -101,7 +74,7 @@ def test_a_conversation_holds_its_prefix_and_is_counted(rcd, provider, api, is_a
 
 @pytest.mark.parametrize("options", [{}, {"stream_options": {"include_usage": True}}])
 def test_a_stream_shows_the_chunks_that_it_would_without_rcd(rcd, provider, options):
-    agent, sdk = Agent(rcd), sdk_for("openai-chat", provider)
+    agent, sdk = Agent(rcd), sdk_for("openai-chat", provider.url)
     seen = [
         [
             chunk.choices
@@ -118,7 +91,7 @@ def test_a_stream_shows_the_chunks_that_it_would_without_rcd(rcd, provider, opti
 )
 def test_a_refused_field_is_retried_once_and_remembered(rcd, is_async, how, field):
     async def talk():
-        llm = agent.chat.wrap(sdk_for(agent.api, provider, is_async))
+        llm = agent.chat.wrap(sdk_for(agent.api, provider.url, is_async))
         for _ in range(2):
             assert "ok" in str(await call(agent.api, llm, how, agent.say().body))
 
@@ -135,27 +108,36 @@ def test_a_rejected_ttl_is_downgraded(rcd):
         rcd, "anthropic", takes={"breakpoints": True, "long_retention": True}, retention="long"
     )
     with Provider(long_ttl=False) as provider:
-        agent.chat.wrap(sdk_for("anthropic", provider)).messages.create(**arguments(agent))
-    assert [markers(body)[0][1] for body in provider.requests] == ["1h", "5m"]
+        llm = agent.chat.wrap(sdk_for("anthropic", provider.url))
+        for _ in range(2):
+            llm.messages.create(**arguments(agent.say()))
+    lifetimes = [{ttl for _, ttl in markers(body)} for body in provider.requests]
+    assert lifetimes == [{"1h"}, set(), {"5m"}]
 
 
 @pytest.mark.parametrize("api", APIS)
-def test_an_unrelated_error_reaches_the_caller_once(rcd, provider, api):
+def test_an_unrelated_error_reaches_the_caller_and_teaches_nothing(rcd, provider, api):
     agent = Agent(rcd, api, takes=TAKES)
-    calls = resource(api, agent.chat.wrap(sdk_for(api, provider)))
+    calls = resource(api, agent.chat.wrap(sdk_for(api, provider.url)))
     with pytest.raises((openai.BadRequestError, anthropic.BadRequestError), match="temperature"):
         calls.create(**arguments(agent), extra_body={"temperature": 3})
     calls.create(**arguments(agent))
-    assert ["prompt_cache_key" in body for body in provider.requests] == [api != "anthropic"] * 2
+    keyed = ["prompt_cache_key" in body for body in provider.requests]
+    assert keyed == ([False, False] if api == "anthropic" else [True, False, True])
 
 
-def test_one_retry_at_most(rcd):
-    agent = Agent(rcd, takes=TAKES)
-    with Provider(refuses=["prompt_cache_key", "prompt_cache_retention"]) as provider:
-        calls = agent.chat.wrap(sdk_for(agent.api, provider)).chat.completions
-        with pytest.raises(openai.BadRequestError, match="prompt_cache_retention"):
-            calls.create(**agent.body, prompt_cache_retention="24h")
-    assert len(provider.requests) == 2
+def test_retries_are_bounded_whatever_the_daemon_says(rcd, monkeypatch):
+    def always_retry(*_):
+        yield from ()
+        return True
+
+    agent = Agent(rcd)
+    monkeypatch.setattr(exchange, "record_error", always_retry)
+    with Provider(refuses=["seed"]) as provider:
+        calls = agent.chat.wrap(sdk_for(agent.api, provider.url)).chat.completions
+        with pytest.raises(openai.BadRequestError, match="seed"):
+            calls.create(**agent.body, seed=1)
+    assert len(provider.requests) == 1 + RETRIES
 
 
 @pytest.mark.parametrize("failure", ["killed", "corrupt state"])
@@ -167,7 +149,7 @@ def test_if_rcd_fails_the_request_goes_out_as_written(daemon, rcd, provider, fai
         (daemon.state / "sessions.db").write_text("damaged" * 100)
     agent = Agent(rcd, takes=TAKES)
     agent.prompt += "\nCurrent date: 2027-01-02"
-    calls = agent.chat.wrap(sdk_for(agent.api, provider)).chat.completions
+    calls = agent.chat.wrap(sdk_for(agent.api, provider.url)).chat.completions
     with warnings.catch_warnings(record=True, action="error", category=CacheWarning) as caught:
         for _ in range(2):
             assert calls.create(**agent.body).choices[0].message.content == "ok"
@@ -176,7 +158,7 @@ def test_if_rcd_fails_the_request_goes_out_as_written(daemon, rcd, provider, fai
 
 
 def test_the_original_client_is_untouched_and_copies_stay_wrapped(rcd, provider):
-    agent, other, sdk = Agent(rcd), rcd.session(name()), sdk_for("openai-chat", provider)
+    agent, other, sdk = Agent(rcd), rcd.session(name()), sdk_for("openai-chat", provider.url)
     llm = agent.chat.wrap(other.wrap(sdk)).with_options(timeout=30)
     assert type(llm) is openai.OpenAI
     sdk.chat.completions.create(**agent.body)
@@ -192,7 +174,7 @@ def test_the_original_client_is_untouched_and_copies_stay_wrapped(rcd, provider)
 def test_an_async_session_wraps_either_kind(shared_daemon, rcd, provider, is_async):
     async def talk():
         async with shared_daemon.client(AsyncClient) as client:
-            llm = client.session(agent.chat.name).wrap(sdk_for(agent.api, provider, is_async))
+            llm = client.session(agent.chat.name).wrap(sdk_for(agent.api, provider.url, is_async))
             await call(agent.api, llm, "stream", agent.body)
 
     agent = Agent(rcd)
@@ -208,7 +190,7 @@ def test_wrap_names_what_it_cannot_wrap(rcd):
 def test_if_rcd_dies_before_a_refusal_arrives_the_request_goes_out_as_written(daemon, rcd):
     agent = Agent(rcd, takes=TAKES)
     with Provider(refuses=["prompt_cache_key"]) as provider:
-        sdk = sdk_for(agent.api, provider)
+        sdk = sdk_for(agent.api, provider.url)
         hooks = sdk._client.event_hooks["response"]
         hooks.append(lambda _: (hooks.clear(), daemon.kill()))
         with pytest.warns(CacheWarning):

@@ -1,6 +1,7 @@
 """`rcd.wrap` and `rcd.conversation`: one client of any SDK for all conversations."""
 
 import asyncio
+import contextvars
 import gc
 import json
 import os
@@ -54,13 +55,15 @@ def test_each_sdk_keeps_its_prefix_and_is_counted(rcd, provider, api, is_async, 
     session = unique()
     asyncio.run(talk())
     assert counted(rcd, session) == provider.counts
+    outputs = [turn["output_tokens"] for turn in rcd.session(session).stats()["per_turn"]]
+    assert sum(outputs) == provider.output_tokens
     assert provider.counts[-1][0] > 0.9 * sum(provider.counts[-1])
     assert "09:02" in json.dumps(provider.requests[-1])
 
 
 def test_tasks_and_threads_each_have_their_own_conversation(shared_daemon, rcd, provider):
     async def customer(client, llm, name, count):
-        with client.conversation(name):
+        async with client.conversation(name):
             for turn in range(count):
                 await ask(CHAT, llm, chat_body(CHAT, turn, topic=name), is_async=True)
 
@@ -92,6 +95,19 @@ def test_a_name_comes_from_the_session_the_block_or_a_header(rcd, provider):
     say(rcd.wrap(sdk))
     assert [turns(rcd, name) for name in names] == [1, 1, 1, 1]
     assert not any("x-rcd-session" in headers for headers in provider.headers)
+
+
+def test_a_generator_that_is_closed_elsewhere_leaves_that_name_alone(rcd, provider):
+    def answer():
+        with rcd.conversation(unique()):
+            yield
+
+    session, abandoned = unique(), answer()
+    contextvars.copy_context().run(next, abandoned)
+    with rcd.conversation(session):
+        abandoned.close()
+        rcd.wrap(sdk_for(CHAT, provider.url)).chat.completions.create(**chat_body(CHAT))
+    assert turns(rcd, session) == 1
 
 
 def test_without_a_name_conversations_are_told_apart_by_their_history(daemon, rcd, provider):
@@ -206,7 +222,11 @@ def test_a_compaction_gets_the_conversations_pin(rcd):
         upstream.script = lambda call: call.reply(
             b"{}", headers={"content-type": "application/json"}
         )
-        responses = rcd.session(unique()).wrap(sdk_for(CHAT, upstream.url)).responses
+        responses = (
+            rcd.session(unique(), takes={"system_messages": True})
+            .wrap(sdk_for(CHAT, upstream.url))
+            .responses
+        )
         responses.create(**chat_body("openai-responses", 1))
         responses.compact(**chat_body("openai-responses", 2))
     first, second = (json.loads(call.body) for call in upstream.calls)

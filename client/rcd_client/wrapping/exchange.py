@@ -27,6 +27,7 @@ from rcd_client.calls.sessions import (
     prepare_request,
     record_error,
     record_usage,
+    warn_safely,
 )
 from rcd_client.wrapping import naming
 from rcd_client.wrapping.routes import Route, route_of
@@ -117,7 +118,9 @@ class Exchange:
                 break
             if reply.status < 300:
                 is_ours = _asks_for_usage(prepared.body) and not _asks_for_usage(body)
-                self.tap = tap_for(reply.content_type, carrier.codec.loads, is_ours)
+                # ChatGPT's own backend names no type for its streams.
+                kind = reply.content_type or ("text/event-stream" if body.get("stream") else "")
+                self.tap = tap_for(kind, carrier.codec.loads, is_ours)
                 if carrier.warm_seconds:
                     renew = partial(self._renew, send, headers)
                     sent = SentRequest(
@@ -160,6 +163,7 @@ class Exchange:
         tap.feed(await reply.read())
         tap.finish()
         if reply.status >= 300 or not tap.report:
+            warn_safely(f"keep-warm stopped at a reply with status {reply.status} and no usage")
             return None
         # Without its id, since the conversation goes on from the real reply.
         usage: Json = tap.report["usage"]
@@ -197,10 +201,10 @@ async def tapped_async(
 def _chat_for(template: Chat, headers: Mapping[str, str]) -> Chat:
     if template.name is not None:
         return template
-    chat, (name, agent) = copy.copy(template), naming.current.get()
-    chat.name = name or naming.name_in(headers)
-    if agent:
-        chat.options = template.options | {"agent": agent}
+    chat, labels = copy.copy(template), naming.current.get()
+    chat.name = labels.name or naming.name_in(headers)
+    if labels.agent:
+        chat.options = template.options | {"agent": labels.agent}
     return chat
 
 

@@ -17,7 +17,7 @@ _PATHS: dict[Api, re.Pattern[str]] = {
 
 # AWS, Alibaba, Tencent and Volcengine name an HMAC in the scheme, and Oracle a signature.
 _SIGNING_SCHEME = re.compile(r"\S*(AWS4|HMAC|Signature)", re.IGNORECASE)
-_SIGNING_HEADERS = ("signature", "content-digest", "repr-digest", "digest", "content-md5")
+_SIGNING_HEADER = re.compile(r"signature|digest|content-md5")
 
 
 class Route(NamedTuple):
@@ -39,6 +39,6 @@ def route_of(method: str, url: str, headers: Mapping[str, str]) -> Route | None:
 def is_signed(url: str, headers: Mapping[str, str]) -> bool:
     return (
         bool(_SIGNING_SCHEME.match(headers.get("authorization", "")))
-        or any(name in headers for name in _SIGNING_HEADERS)
+        or bool(_SIGNING_HEADER.search(" ".join(headers)))
         or "signature=" in url.partition("?")[2].lower()
     )

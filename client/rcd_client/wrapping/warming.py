@@ -1,13 +1,14 @@
 """Keep-warm: repeats a conversation's last request shortly before its cache would expire."""
 
 import math
+import os
 import re
 import threading
 import time
 from collections.abc import Awaitable, Callable
 from typing import NamedTuple
 
-from rcd_client.calls.sessions import Chat, Prepared
+from rcd_client.calls.sessions import Chat, Prepared, warn_safely
 from rcd_client.wrapping.renewals import MOST_OUTPUT_TOKENS, Tokens, renewal, tokens_in
 from rcd_client.wrapping.routes import Route
 from rcd_client.wrapping.runners import Runner
@@ -88,9 +89,13 @@ class _Vigil:
     def wait(self) -> None:
         if self._is_stopped or self._renewed + self._cache["ttl"] >= self._until:
             self._end()
-        else:
-            due = self._renewed + self._cache["ttl"] * RENEW_AT
+            return
+        due = self._renewed + self._cache["ttl"] * RENEW_AT
+        try:
             self._cancel = self.runner.later(max(due - now(), 0), self._wake)
+        except RuntimeError as error:  # the loop is trio's, or no thread can be had
+            warn_safely(f"keep-warm cannot set a timer: {error}")
+            self._end()
 
     def stop(self) -> None:
         self._is_stopped = True
@@ -99,8 +104,11 @@ class _Vigil:
 
     async def _wake(self) -> None:
         try:
-            self._is_stopped |= not await self._renew()
-        except Exception:  # whatever the SDK raises, nobody is there to catch it
+            if not await self._renew():
+                self._is_stopped = True
+        except Exception as error:  # whatever the SDK raises, nobody is there to catch it
+            if not self._is_stopped:
+                warn_safely(f"keep-warm stopped at {type(error).__name__}")
             self._is_stopped = True
         self.wait()
 
@@ -133,6 +141,7 @@ class Warmer:
     def __init__(self) -> None:
         self._vigils: dict[str | None, _Vigil] = {}
         self._lock = threading.RLock()
+        self._pid = os.getpid()
 
     def keep(self, request: SentRequest, runner: Runner, seconds: float) -> None:
         prepared, vigils, lock = request.prepared, self._vigils, self._lock
@@ -163,7 +172,9 @@ class Warmer:
                 if runner in (None, vigil.runner):
                     self._vigils.pop(session).stop()
 
-    __del__ = release
+    def __del__(self) -> None:
+        if os.getpid() == self._pid:  # a fork has none of the timers, and perhaps a held lock
+            self.release()
 
     def _bytes(self) -> int:
         return sum(vigil.request.size for vigil in self._vigils.values())

@@ -3,8 +3,11 @@
 import argparse
 import resource
 import signal
+import warnings
 from typing import TYPE_CHECKING
 
+from rcd_client import CacheWarning
+from rcd_daemon.cli.output import warn
 from rcd_protocol.errors import Unavailable
 
 if TYPE_CHECKING:
@@ -48,6 +51,8 @@ def run(args: argparse.Namespace) -> int:
 
     # Each request takes two descriptors, and the usual soft limit is 1,024.
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    warnings.simplefilter("always", CacheWarning)
+    warnings.showwarning = lambda message, *_, **__: warn(str(message))
     uvloop.run(_serve(args))
     return 0
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import resource
 from collections.abc import Awaitable, Callable
 
 from aiohttp import web
@@ -9,6 +10,7 @@ from aiohttp.http import HttpProcessingError
 
 CONNECTIONS = 2048
 HEADER_BYTES = 1 << 16  # of the request's line, and of each header
+_OTHER_DESCRIPTORS = 32
 _BUSY = b"HTTP/1.1 503 Service Unavailable\r\nRetry-After: 1\r\nContent-Length: 0\r\n\r\n"
 
 
@@ -40,6 +42,8 @@ class Listener(web.Server):
             max_line_size=HEADER_BYTES,
             max_field_size=HEADER_BYTES,
         )
+        descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)[0] - _OTHER_DESCRIPTORS
+        self._most = min(CONNECTIONS, descriptors // 2)  # each has another, to the upstream
         self._trusted: set[web.RequestHandler] = set()
         self._strangers: dict[web.RequestHandler, asyncio.Transport] = {}  # the oldest first
 
@@ -51,7 +55,7 @@ class Listener(web.Server):
     def connection_made(self, handler: web.RequestHandler, transport: asyncio.Transport) -> None:
         super().connection_made(handler, transport)
         self._strangers[handler] = transport
-        if len(self._trusted) + len(self._strangers) > CONNECTIONS:
+        if len(self._trusted) + len(self._strangers) > self._most:
             oldest = self._strangers.pop(next(iter(self._strangers)))
             oldest.write(_BUSY)
             oldest.abort()

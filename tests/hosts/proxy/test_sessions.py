@@ -56,9 +56,11 @@ def test_each_api_keeps_its_prefix_and_is_counted(
 
 def test_a_refusal_of_rcds_work_never_reaches_the_caller(shared_daemon):
     with Provider(refuses=["prompt_cache_key"]) as provider:
-        bodies = [chat_body(CHAT, model=unique()) | {"stream": False}]
+        bodies = [chat_body(CHAT, model=unique())]
         through_proxy(shared_daemon, provider, CHAT, bodies, takes={"prompt_cache_key": True})
-    assert "prompt_cache_key" in provider.requests[0] and provider.requests[1:] == bodies
+    assert "prompt_cache_key" in provider.requests[0] and provider.requests[1:] == [
+        bodies[0] | {"stream": False}
+    ]
 
 
 def test_observing_changes_no_byte(shared_daemon, rcd, upstream):
@@ -130,6 +132,20 @@ def test_the_usage_chunk_that_rcd_asked_for_is_hidden(proxy, upstream, rcd):
     reply = proxy.call(PATHS[CHAT], chat_body(CHAT, stream=True), {"x-rcd-session": session})
     assert (reply.body, reply.headers["content-encoding"]) == (words + done, None)
     wait_until(lambda: counted(rcd, session) == [(4, 0, 5)])
+
+
+def test_a_stream_without_a_content_type_is_counted_before_it_ends(proxy, upstream, rcd):
+    def script(call):
+        call.start_stream(headers={})
+        call.chunk(b"data: %s\n\n" % json.dumps(event).encode())
+        call.wait_for_hang_up()
+
+    usage = {"input_tokens": 9, "input_tokens_details": {"cached_tokens": 4}, "output_tokens": 70}
+    event = {"type": "response.completed", "response": {"id": "resp_1", "usage": usage}}
+    session, upstream.script, api = unique(), script, "openai-responses"
+    with proxy.open(PATHS[api], chat_body(api, stream=True), {"x-rcd-session": session}):
+        wait_until(lambda: counted(rcd, session) == [(4, 0, 5)])
+    assert rcd.session(session).stats()["per_turn"][0]["output_tokens"] == 70
 
 
 def test_odd_values_survive_a_change(proxy, upstream):
