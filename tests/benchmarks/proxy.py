@@ -6,6 +6,7 @@ loopback, and so can reach nothing but the upstream here.
 """
 
 import asyncio
+import copy
 import json
 import random
 import secrets
@@ -65,7 +66,7 @@ class Server:
         )
         stack.callback(self.process.terminate)
         self.url = f"http://127.0.0.1:{port}" if port else self.process.stdout.readline().strip()
-        self._helpers = [helper] if helper else []
+        self.helpers = [helper] if helper else []
 
     async def ready(self, http):
         """The seconds from its start to its first answer."""
@@ -78,7 +79,7 @@ class Server:
         raise RuntimeError(f"{self.process.args} did not start")
 
     def _ids(self):
-        ids = [self.process.pid, *self._helpers]
+        ids = [self.process.pid, *self.helpers]
         for pid in ids:
             for children in Path(f"/proc/{pid}/task").glob("*/children"):
                 ids += map(int, children.read_text().split())
@@ -223,6 +224,8 @@ async def measure(stack, http, upstream):
     yield Row("From start to the first answer", "proxy", ready, "half a second", 0.5, 1)
 
     ours = Server(stack, command, daemon.env, helper=daemon.process.pid)
+    by_itself = copy.copy(ours)
+    by_itself.helpers = []
     relay = Server(stack, [sys.executable, "-m", "tests.benchmarks.relay", UPSTREAM], None)
     peers = {RELAY: relay}
     async for name, peers[name], seconds in start_peers(stack, daemon.home, http):
@@ -234,15 +237,17 @@ async def measure(stack, http, upstream):
             bodies = list(conversation(size))
             found = await cpu_a_request(http, ours, list(conversation(size)), upstream, False)
             assert b"<system-update>" in upstream.latest, "rcd did not do its work"
+            alone = await cpu_a_request(http, by_itself, list(conversation(size)), upstream)
             servers = (ours, *peers.values())
             rounds.append(
-                [found] + [await cpu_a_request(http, s, bodies, upstream) for s in servers]
+                [alone, found] + [await cpu_a_request(http, s, bodies, upstream) for s in servers]
             )
-        found, named, *theirs = map(statistics.median, zip(*rounds, strict=True))
+        what = f"A request of {size // 1000} KB"
+        alone, found, named, *theirs = map(statistics.median, zip(*rounds, strict=True))
         for name, seconds in zip(peers, theirs, strict=True):
-            for how, mine in (("named", named), ("found by its history", found)):
-                what = f"A request of {size // 1000} KB, {how}"
-                yield Row(what, "proxy", mine, name, seconds, None if name == RELAY else 10)
+            yield Row(what, "proxy", named, name, seconds, None if name == RELAY else 10)
+        yield Row(f"{what}, found by its history", "proxy", found, "one with a name", named)
+        yield Row(f"{what}, without the daemon's share", "proxy", alone, RELAY, theirs[0])
 
     async def cpu_a_chunk(server):
         bodies, upstream.pace = list(conversation(0))[:2], None
@@ -255,6 +260,10 @@ async def measure(stack, http, upstream):
     yield Row("A chunk of a stream", "proxy", mine, RELAY, theirs, 1 / 1.2)
 
     yield Row("Memory, after all that", "proxy", ours.memory(), "100 MB", 100e6, 1, "B")
+    yield Row(
+        "Memory without the daemon's", "proxy", by_itself.memory(), RELAY, relay.memory(), None, "B"
+    )
+    del peers[RELAY]
     for name, peer in peers.items():
         yield Row("Memory, after all that", "proxy", ours.memory(), name, peer.memory(), None, "B")
 

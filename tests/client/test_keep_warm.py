@@ -120,6 +120,11 @@ def test_it_stops_at_the_given_time_or_the_break_even_point(rcd, provider, clock
     assert sum(provider.costs[1:]) < provider.costs[0] * (1.25 - 0.1) / 1.25
 
 
+def test_a_reply_that_is_still_coming_is_kept_warm(rcd, provider, clock):
+    with claude(rcd, provider, "1d").messages.create(**chat_body("anthropic"), stream=True):
+        assert len(clock.wait(1e6)) == 11
+
+
 def test_it_stops_after_one_failure(rcd, provider, clock):
     say(claude(rcd, provider, "1h"))
     assert clock.wait(5 * MINUTE) == [270]

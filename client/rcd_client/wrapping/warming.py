@@ -82,6 +82,7 @@ class _Vigil:
         self.request, self._body, self.runner, self._end = request, body, runner, end
         self._cache = request.prepared.cache
         self._renewed, self._until = request.started, request.started + seconds
+        self._latest: Tokens | None = None
         self._spent = 0.0  # in plain input tokens
         self._is_stopped = False
         self._cancel: Callable[[], None] = _do_nothing
@@ -113,22 +114,25 @@ class _Vigil:
         self.wait()
 
     async def _renew(self) -> bool:
-        started, report = now(), self.request.tap.report
+        started, tap = now(), self.request.tap
         if self._is_stopped or started >= self._renewed + self._cache["ttl"]:
             return False
-        if not report or not self._pays(tokens_in(report["usage"])):
+        known = self._latest or (tap.report and tokens_in(tap.report["usage"]))
+        is_still_answering = not (known or tap.is_final)
+        if not (is_still_answering or (known and self._pays(known))):
             return False
         if not (usage := await self.request.renew(self._body)):
             return False
-        self._renewed, tokens = started, tokens_in(usage)
+        self._renewed = started
+        self._latest = tokens = tokens_in(usage)
         self._spent += self._price(tokens)
         return tokens.read > tokens.written and tokens.output <= MOST_OUTPUT_TOKENS
 
-    def _pays(self, first: Tokens) -> bool:
+    def _pays(self, known: Tokens) -> bool:
         """Whether the renewals, with one more, still cost less than the miss that they prevent."""
-        cached = first.read + first.written
+        cached = known.read + known.written
         miss = cached * (self._cache["write"] - self._cache["read"])
-        return self._spent + self._price(Tokens(cached, 0, first.uncached, 0)) < miss
+        return self._spent + self._price(Tokens(cached, 0, known.uncached, 0)) < miss
 
     def _price(self, tokens: Tokens) -> float:
         read, write = self._cache["read"], self._cache["write"]

@@ -30,6 +30,7 @@ BODY_BYTES = 1024 * MEBIBYTE  # a longer one is refused
 # A model call is held in memory until its reply starts. One that does not fit goes as written.
 MODEL_CALL_BYTES = 32 * MEBIBYTE
 HELD_BYTES = 256 * MEBIBYTE
+STALL_SECONDS = 30  # for which a model call's body may pause
 _SESSION_NAMES = 10_000
 
 
@@ -111,7 +112,7 @@ class Proxy:
         try:
             reply = await self._forward(request, send, exchange)
         except web.RequestPayloadError:
-            return _refusal(400, "the request's body is malformed")
+            return _refusal(400, "the request's body is malformed, or stopped coming")
         except TimeoutError:
             return _refusal(504, "the upstream did not accept a connection in time")
         except aiohttp.ClientConnectorError as error:
@@ -126,7 +127,7 @@ class Proxy:
         chunks: list[bytes] = []
         size = 0
         try:
-            while exchange and (chunk := await request.content.readany()):
+            while exchange and (chunk := await _next_chunk(request)):
                 chunks.append(chunk)
                 size += len(chunk)
                 self._held_bytes += len(chunk)
@@ -151,6 +152,15 @@ class Proxy:
             self.sessions[session] = self.sessions.pop(session, None)
             if len(self.sessions) > _SESSION_NAMES:
                 del self.sessions[next(iter(self.sessions))]
+
+
+async def _next_chunk(request: web.BaseRequest) -> bytes:
+    """After a malformed chunk, aiohttp neither raises nor reads on."""
+    try:
+        async with asyncio.timeout(STALL_SECONDS):
+            return await request.content.readany()
+    except TimeoutError:
+        raise web.RequestPayloadError("stalled") from None
 
 
 async def _streamed(read: list[bytes], request: web.BaseRequest) -> AsyncIterator[bytes]:

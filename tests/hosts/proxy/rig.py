@@ -83,9 +83,11 @@ class ScriptedUpstream(ThreadingHTTPServer):
 
     request_queue_size = 1024
 
-    def __init__(self):
+    def __init__(self, tls=None):
         super().__init__(("127.0.0.1", 0), _Call)
-        self.url = f"http://127.0.0.1:{self.server_port}"
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_side=True)
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}"
         self.reset()
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 

@@ -3,12 +3,14 @@
 import asyncio
 import json
 import socket
+import ssl
 import stat
 import subprocess
 import sys
 from contextlib import ExitStack
 from pathlib import Path
 
+import aiohttp
 import pytest
 
 from rcd_client import AsyncClient
@@ -75,6 +77,22 @@ def test_a_fixed_ports_url_lasts_but_never_leads_to_another_upstream(daemon, ups
     assert stat.S_IMODE((daemon.state / "proxy.key").stat().st_mode) == 0o600
 
 
+def test_an_https_upstream_must_have_a_trusted_certificate(shared_daemon, tmp_path):
+    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
+    make = (
+        "openssl req -x509 -newkey ed25519 -nodes -subj /CN=t -addext subjectAltName=IP:127.0.0.1"
+    )
+    subprocess.run([*make.split(), "-keyout", key, "-out", certificate], check=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(certificate, key)
+    with ScriptedUpstream(tls) as upstream:
+        with RunningProxy(shared_daemon, upstream.url) as proxy:
+            reply = proxy.call("/v1/messages", chat_body("anthropic"))
+        assert (reply.status, b"CERTIFICATE" in reply.body, upstream.calls) == (502, True, [])
+        with RunningProxy(shared_daemon, upstream.url, SSL_CERT_FILE=str(certificate)) as proxy:
+            assert proxy.call("/v1/messages", chat_body("anthropic")).status == 200
+
+
 def test_no_key_is_stored_or_logged(daemon, rcd, upstream):
     keys = {"authorization": f"Bearer {KEY}", "x-api-key": KEY, "x-goog-api-key": KEY}
     with RunningProxy(daemon, upstream.url, "--keep-warm", "1h") as proxy:
@@ -136,7 +154,7 @@ def test_connections_are_bounded_and_strangers_make_room(shared_daemon, upstream
         (b"GET @ HTTP/1.1\r\nHost: x\r\nX: " + b"x" * 70_000 + b"\r\n\r\n", 400),
         (b"POST @/v1/messages HTTP/1.1\r\nHost: x\r\nContent-Length: -1\r\n\r\n", 400),
         (
-            b"POST @ HTTP/1.1\r\nHost: x\r\nContent-Length: 1\r\nTransfer-Encoding: chunked\r\n\r\n",
+            b"POST @ HTTP/1.1\r\nHost: x\r\nContent-Length: 1\r\nContent-Length: 2\r\n\r\n",
             400,
         ),
         (
@@ -151,6 +169,37 @@ def test_malformed_http_is_refused(proxy, upstream, data, status):
     assert proxy.status_of(data) == status
     assert upstream.calls == []
     assert proxy.call("/", method="GET").status == 200
+
+
+@pytest.mark.parametrize("rest", [b"1\r\n{\r\nzz\r\n", b""])
+def test_a_body_that_goes_wrong_or_stalls_is_refused(shared_daemon, upstream, monkeypatch, rest):
+    async def ask():
+        async with server.Proxy(rcd=shared_daemon.client(AsyncClient)) as proxy:
+            secret = proxy.add(upstream.url).rpartition("/")[2]
+            reader, writer = await asyncio.open_connection("127.0.0.1", proxy.port)
+            head = "Host: x\r\nTransfer-Encoding: chunked\r\nExpect: 100-continue"
+            writer.write(f"POST /{secret}/v1/messages HTTP/1.1\r\n{head}\r\n\r\n".encode())
+            await reader.readuntil(b"100 Continue\r\n\r\n")
+            writer.write(rest)
+            status = await reader.readline()
+            writer.close()
+            return status
+
+    monkeypatch.setattr(server, "STALL_SECONDS", 0.1)
+    assert (asyncio.run(ask()), upstream.calls) == (b"HTTP/1.1 400 Bad Request\r\n", [])
+
+
+def test_a_model_call_past_the_memory_bound_goes_as_written(shared_daemon, upstream, monkeypatch):
+    async def ask():
+        async with server.Proxy(rcd=shared_daemon.client(AsyncClient)) as proxy:
+            async with aiohttp.ClientSession() as http:
+                for body in bodies:
+                    await http.post(proxy.add(upstream.url) + "/v1/messages", data=body)
+            return proxy.requests, proxy.model_calls
+
+    bodies = [json.dumps(chat_body("anthropic", turn)).encode() for turn in (0, 0, 30, 0)]
+    monkeypatch.setattr(server, "HELD_BYTES", 30_000)
+    assert asyncio.run(ask()) == (4, 3) and upstream.calls[2].body == bodies[2]
 
 
 def test_a_body_that_is_cut_short_is_not_sent(proxy, upstream):

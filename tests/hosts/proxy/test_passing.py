@@ -62,6 +62,12 @@ def test_headers_arrive_with_none_added(proxy, upstream, path):
     assert [header for header in reply.headers.items() if header in answered] == answered
 
 
+def test_a_header_in_latin_1_stops_nothing(proxy, upstream):
+    upstream.script = lambda call: call.reply(b"{}", headers={"x-note": "Zo\xeb"})
+    reply = proxy.call(CHAT, chat_body("openai-chat"), {"x-session-id": "Zo\xeb"})
+    assert (reply.status, reply.body) == (200, b"{}")
+
+
 @pytest.mark.parametrize("status", [204, 304, 307, 400, 401, 429, 500, 529])
 def test_errors_and_redirects(proxy, upstream, status):
     body = b"" if status in (204, 304) else gzip.compress(os.urandom(1_500_000), 1)

@@ -65,12 +65,13 @@ def test_a_refusal_of_rcds_work_never_reaches_the_caller(shared_daemon):
 
 def test_observing_changes_no_byte(shared_daemon, rcd, upstream):
     usage = {"prompt_tokens": 9, "prompt_tokens_details": {"cached_tokens": 4}}
-    upstream.script = lambda call: call.reply(json.dumps({"usage": usage}).encode())
+    event = b"data: %s\n\n" % json.dumps({"choices": [], "usage": usage}).encode()
+    upstream.script = lambda call: call.reply(event, headers=EVENTS)
     bodies = [json.dumps(chat_body(CHAT, n, stream=True), indent=1).encode() for n in range(3)]
     session = unique()
     with RunningProxy(shared_daemon, upstream.url, "--observe") as proxy:
         for body in bodies:
-            proxy.call(PATHS[CHAT], body, {"x-rcd-session": session})
+            assert proxy.call(PATHS[CHAT], body, {"x-rcd-session": session}).body == event
     assert [call.body for call in upstream.calls] == bodies
     assert counted(rcd, session) == [(4, 0, 5)] * 3
 
