@@ -202,12 +202,15 @@ def test_renewals_are_counted_and_are_no_turns(rcd, provider, clock, monkeypatch
     assert recorded == [(0, False)] + [(provider.counts[0][1], True)] * 3
 
 
-@pytest.mark.parametrize("closed", ["the wrapped client", "rcd's client"])
-def test_closing_ends_it_and_frees_the_request(rcd, provider, clock, closed):
+@pytest.mark.parametrize("closed", ["the wrapped client", "rcd's client", "nothing"])
+def test_its_end_frees_the_request(rcd, provider, clock, closed):
     llm = claude(rcd, provider, "1h")
     say(llm)
     kept = weakref.ref(next(iter(clock.timers)).__self__)
-    (llm if closed == "the wrapped client" else rcd).close()
+    if closed == "nothing":
+        clock.wait(1e6)
+    else:
+        (llm if closed == "the wrapped client" else rcd).close()
     assert (clock.timers, kept()) == ({}, None)
 
 

@@ -89,6 +89,7 @@ class _Vigil:
 
     def wait(self) -> None:
         if self._is_stopped or self._renewed + self._cache["ttl"] >= self._until:
+            self.stop()
             self._end()
             return
         due = self._renewed + self._cache["ttl"] * RENEW_AT
@@ -163,7 +164,8 @@ class Warmer:
                 vigils.pop(session).stop()
             # A cache that is free to write lasts as long as its provider likes, often for hours.
             is_paid = cache is not None and cache["write"] > 1
-            if is_paid and (body := renewal(request.route, prepared.body)):
+            fits = request.size <= KEPT_BYTES
+            if is_paid and fits and (body := renewal(request.route, prepared.body)):
                 vigils[session] = vigil = _Vigil(request, body, runner, seconds, end)
                 vigil.wait()
             while len(vigils) > KEPT_REQUESTS or self._bytes() > KEPT_BYTES:
