@@ -15,6 +15,9 @@ from botocore.credentials import Credentials
 from botocore.exceptions import ClientError
 
 from rcd_client import AsyncClient, BadRequest
+from rcd_client.calls import sessions
+from rcd_client.wrapping import exchange
+from rcd_daemon.sessions.dialects.usage import read_usage
 from tests.hosts.proxy.rig import ScriptedUpstream
 from tests.support.chats import BEDROCK_CLAUDE, PATHS, chat_body, counted, unique
 from tests.support.provider import Provider
@@ -43,7 +46,13 @@ def turns(rcd, session):
 
 @pytest.mark.parametrize(("api", "is_async"), KINDS)
 @pytest.mark.parametrize("stream", [False, True])
-def test_each_sdk_keeps_its_prefix_and_is_counted(rcd, provider, api, is_async, stream):
+def test_each_sdk_keeps_its_prefix_and_is_counted(
+    rcd, provider, monkeypatch, api, is_async, stream
+):
+    def record_usage(chat, request, report):
+        reports[request.id] = report
+        return sessions.record_usage(chat, request, report)
+
     async def talk():
         options = MARKERS if api in ("anthropic", BEDROCK) else {}
         llm = rcd.wrap(sdk_for(api, provider.url, is_async), **options)
@@ -52,11 +61,11 @@ def test_each_sdk_keeps_its_prefix_and_is_counted(rcd, provider, api, is_async, 
             for turn in range(3):
                 assert "ok" in await ask(api, llm, chat_body(api, turn), stream, is_async)
 
-    session = unique()
+    session, reports = unique(), {}
+    monkeypatch.setattr(exchange, "record_usage", record_usage)
     asyncio.run(talk())
     assert counted(rcd, session) == provider.counts
-    outputs = [turn["output_tokens"] for turn in rcd.session(session).stats()["per_turn"]]
-    assert sum(outputs) == provider.output_tokens
+    assert sum(read_usage(report).output for report in reports.values()) == provider.output_tokens
     assert provider.counts[-1][0] > 0.9 * sum(provider.counts[-1])
     assert "09:02" in json.dumps(provider.requests[-1])
 

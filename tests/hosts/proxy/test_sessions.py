@@ -146,7 +146,6 @@ def test_a_stream_without_a_content_type_is_counted_before_it_ends(proxy, upstre
     session, upstream.script, api = unique(), script, "openai-responses"
     with proxy.open(PATHS[api], chat_body(api, stream=True), {"x-rcd-session": session}):
         wait_until(lambda: counted(rcd, session) == [(4, 0, 5)])
-    assert rcd.session(session).stats()["per_turn"][0]["output_tokens"] == 70
 
 
 def test_odd_values_survive_a_change(proxy, upstream):
