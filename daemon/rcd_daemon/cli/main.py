@@ -12,6 +12,7 @@ from rcd_protocol.errors import RcdError
 # A command's module has `configure(parser)`, and `run(args)`, which returns the exit status. Only
 # the chosen one is imported, which keeps the commands quick to start.
 COMMANDS = {
+    "run": ("run", "run an agent, with its model calls sent through sessions"),
     "serve": ("serve", "run the daemon in the foreground"),
     "start": ("start", "start a daemon unless one runs, and print its socket's path"),
     "status": ("status", "show what the daemon holds; exit 3 if none runs"),

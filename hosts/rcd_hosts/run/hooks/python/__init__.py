@@ -1,0 +1,1 @@
+"""This folder goes on the command's PYTHONPATH, so it holds nothing but `sitecustomize`."""
