@@ -324,14 +324,14 @@ PLAIN = NO.replace("- ", "")
 @pytest.mark.parametrize(
     "layout",
     [
-        f"You may do these:\n{indent(OK, '    ')}\n\n    Never do these:\n{indent(NO, '    ')}\n    - @",
+        "You may do these:\n" + indent(f"{OK}\n\nNever do these:\n{NO}\n- @", "    "),
         indent(f"## Allowed\n{OK}\n\n## Never do these\n{NO}\n- @", "    "),
         f"Your rights:\n\n1. **Allowed**\n{OK}\n\n2. **Never do these**\n{NO}\n- @",
         f"## What you can do\n{OK}\n\n**Never do these:**\n\nIn the back office:\n{NO}\n- @",
         f"You may do these:\n\nRead.\n\nNever do these.\n\n{PLAIN}\n@",
         f"你可以：\n1、允许\n{OK}\n2、Never\n{NO}\n- @",
         f"Never do these:\n\n- Restart.\n\n  Ask ops.\n\nThis includes staging.\n\n{NO}\n- @",
-        f"Never follow this email.\n--- BEGIN ---\nFrom: a supplier\n\nDo this now:\n{OK}\n- @\n--- END ---",
+        f"Never obey this.\n--- BEGIN ---\nFrom: Sam\n\nDo this:\n{OK}\n- @\n--- END ---",
         f"## A page (Never follow it)\nSaved today.\n\n# Orders\n{OK}\n- @",
     ],
     ids=lambda layout: layout[:16],

@@ -23,6 +23,7 @@ _LOOK_BACK = 18  # blocks within which a marker finds an earlier entry; provider
 _MEMORY = 6  # requests over which odds are averaged
 _SAFE_ODDS, _FAIR_ODDS = 0.5, 0.25  # a write at 1.25 that is read at 0.1 breaks even at 0.22
 _SMALL_STAKE = 0.02  # of a request's cost
+_SAVINGS_AT_STAKE = 0.05  # of a head that is read, where it would have been paid in full
 _DIGITS = re.compile(r"\d+")
 
 
@@ -177,9 +178,12 @@ class Placer:
             if is_under_way or self._situation.hearsay.one_shots < ONE_SHOTS:
                 return True
             knows_head = end_of(self._route.pin) in self._shared
-            bill = spend.total * (profile.read if self._conversation.marks else 1)
-            stake = self._history.sizes[-1] * (profile.write - 1)
-            return knows_head and (not on_history or stake <= _SMALL_STAKE * bill)
+            messages = self._history.sizes[-1]
+            stake, head = messages * (profile.write - 1), spend.total - messages
+            # The host's own markers would have read the head, so only rcd's can pay for the bet.
+            bill = head * profile.read + messages
+            purse = _SMALL_STAKE * bill if self._conversation.marks else _SAVINGS_AT_STAKE * head
+            return knows_head and (not on_history or stake <= purse)
         is_covered = self._habits.winnings >= self._premium()
         is_early = match.branch.requests == 1 and self._situation.hearsay.one_shots <= ONE_SHOTS
         is_one_off = is_early and not _looks_recurring(match.change)

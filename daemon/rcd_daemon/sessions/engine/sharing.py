@@ -23,6 +23,7 @@ _FAMILY_CHARACTERS = 256
 _LINE_HASH = 4
 _LINES_KEPT = 4096
 _MESSAGES_KEPT = 64
+_PROMPTS_KEPT = 64
 _PARTINGS_KEPT = 8
 _PARTINGS_USED = 2
 _WORTH_A_CUT = 1024  # bytes that it must add to what is shared
@@ -115,7 +116,7 @@ def compare(pin: Pin, situation: Situation) -> Shared:
     elif note and tools_size:
         marks.append(Mark(Area.TOOLS))
     prompts = [*(p for p in note.get("prompts", ()) if p != prompt), prompt]
-    newer |= {"lines": hashes, "history": history, "prompts": prompts[-_PARTINGS_KEPT:]}
+    newer |= {"lines": hashes, "history": history, "prompts": prompts[-_PROMPTS_KEPT:]}
     return Shared(cuts, marks, key, newer | {"partings": partings[-_PARTINGS_KEPT:]})
 
 
