@@ -1,7 +1,7 @@
 """The asyncio client's methods."""
 
 from rcd_client.awaiting import AwaitingCore, awaited
-from rcd_client.calls import admin, files, memos, prompts, sessions, templates, tokens
+from rcd_client.calls import admin, files, memos, prompts, reports, sessions, templates, tokens
 from rcd_client.session_async import session
 from rcd_client.wrapping.entry import wrap
 from rcd_client.wrapping.naming import ConversationBlock
@@ -34,6 +34,7 @@ class AsyncClient(AwaitingCore):
     session = session
     wrap = wrap
     conversation = ConversationBlock
+    report = awaited(reports.report)
 
     # The daemon
     status = awaited(admin.status)

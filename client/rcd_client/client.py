@@ -1,7 +1,7 @@
 """The blocking client's methods."""
 
 from rcd_client.blocking import BlockingCore, blocking, unwrapped
-from rcd_client.calls import admin, files, memos, prompts, sessions, templates, tokens
+from rcd_client.calls import admin, files, memos, prompts, reports, sessions, templates, tokens
 from rcd_client.session import session
 from rcd_client.wrapping.entry import wrap
 from rcd_client.wrapping.naming import ConversationBlock
@@ -34,6 +34,7 @@ class Client(BlockingCore):
     session = session
     wrap = wrap
     conversation = ConversationBlock
+    report = blocking(reports.report)
 
     # The daemon
     status = blocking(admin.status)

@@ -10,10 +10,11 @@ from rcd_daemon.sessions.profiles import Declaration, normal_url
 from rcd_protocol import location
 from rcd_protocol.errors import BadFile, BadRequest
 from rcd_protocol.methods.declaration import BOOL, STR, STRS, Type
-from rcd_protocol.methods.sessions import ENDPOINT_FEATURES
+from rcd_protocol.methods.sessions import ENDPOINT_FEATURES, PREPARING
 
 _WHOLE = Type("a whole number", lambda value: type(value) is int and value >= 0)
 _POSITIVE = Type("a number above zero", lambda value: type(value) in (int, float) and value > 0)
+_DOLLARS = Type("dollars a million tokens", lambda v: type(v) in (int, float) and 0 <= v < 1e9)
 
 
 class CacheConfig(NamedTuple):
@@ -33,6 +34,16 @@ class Config(NamedTuple):
     cache: CacheConfig = CacheConfig()
     sessions: SessionsConfig = SessionsConfig()
     endpoints: Sequence[Declaration] = ()
+    prices: Sequence[Declaration] = ()
+    agents: Sequence[Mapping[str, Any]] = ()
+
+    def options_of(self, agent: str, given: dict[str, Any]) -> dict[str, Any]:
+        """A call's options over those of its agent's tables. Lists of sections add up."""
+        options: dict[str, Any] = {}
+        for table in (*(t for t in self.agents if t.get("name", agent) == agent), given):
+            lists = {n: [*options.get(n, ()), *v] for n, v in table.items() if type(v) is list}
+            options |= {name: value for name, value in table.items() if name != "name"} | lists
+        return options
 
 
 _CACHE = {"max_megabytes": _WHOLE, "max_watches": _WHOLE, "inotify": BOOL}
@@ -45,6 +56,13 @@ _ENDPOINT = {
     "read": _POSITIVE,
     "write": _POSITIVE,
     **dict.fromkeys(ENDPOINT_FEATURES, BOOL),
+}
+_PRICE = {"url": STR, "models": STRS} | dict.fromkeys(
+    ("input", "output", "read", "write", "long_write"), _DOLLARS
+)
+_AGENT = {"name": STR} | {
+    name: PREPARING[name]
+    for name in ("volatile", "specific", "trust_user", "on_change", "retention", "skills", "tail")
 }
 
 
@@ -68,7 +86,9 @@ def parse(tables: Mapping[str, Any]) -> Config:
     return Config(
         CacheConfig(**_checked("[cache]", tables.get("cache", {}), _CACHE)),
         SessionsConfig(**_checked("[sessions]", tables.get("sessions", {}), _SESSIONS)),
-        [_declaration(table) for table in _each("endpoints", tables, _ENDPOINT)],
+        [_declaration("endpoints", t, "url") for t in _each("endpoints", tables, _ENDPOINT)],
+        [_declaration("prices", t, "input", "output") for t in _each("prices", tables, _PRICE)],
+        _each("agents", tables, _AGENT),
     )
 
 
@@ -90,10 +110,11 @@ def _each(name: str, tables: Mapping[str, Any], types: Mapping[str, Type]) -> li
     return [_checked(f"[[{name}]]", table, types) for table in listed]
 
 
-def _declaration(facts: dict[str, Any]) -> Declaration:
-    if "url" not in facts:
-        raise BadFile("[[endpoints]] needs a url")
+def _declaration(name: str, facts: dict[str, Any], *needed: str) -> Declaration:
+    for key in needed:
+        if facts.get(key, "") == "":
+            raise BadFile(f"[[{name}]] needs {'a url' if key == 'url' else f'an {key} price'}")
     try:
-        return Declaration(normal_url(facts.pop("url")), facts.pop("models", ["*"]), facts)
+        return Declaration(normal_url(facts.pop("url", "")), facts.pop("models", ["*"]), facts)
     except BadRequest:
-        raise BadFile("[[endpoints]] url is not valid") from None
+        raise BadFile(f"[[{name}]] url is not valid") from None

@@ -11,6 +11,7 @@ from rcd_protocol.errors import RcdError
 
 _DEFAULT_RATE = 0.9
 _CANNOT_TELL = 2
+_ALLOWED_LOSS = 0.02
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -30,8 +31,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     add_json_flag(parser)
     parser.epilog = (
-        "Exits 1 if a session fails. Exits 2 if it cannot tell: a session is missing or has no "
-        "reported usage, or the daemon cannot be asked."
+        "Exits 1 if a session fails, or if rcd made these sessions' input over 2% dearer. Exits 2 "
+        "if it cannot tell: a session is missing or has no reported usage, or the daemon cannot "
+        "be asked."
     )
 
 
@@ -59,7 +61,11 @@ def run(args: argparse.Namespace) -> int:
     rows = [known[name] for name in args.sessions] or [r for r in known.values() if r["turns"]]
     if not rows:
         return fail("no session has any turns to check", _CANNOT_TELL)
-    verdicts: list[dict[str, Any]] = [row | {"problems": _problems(row, args)} for row in rows]
+    # One session pays to write what the next one reads, so only their sum can be a loss.
+    is_loss = _loss(rows) > _ALLOWED_LOSS
+    verdicts: list[dict[str, Any]] = [
+        row | {"problems": _problems(row, args, is_loss)} for row in rows
+    ]
     if args.json:
         print_json(verdicts)
     else:
@@ -72,7 +78,14 @@ def run(args: argparse.Namespace) -> int:
     return _CANNOT_TELL if failed else 0
 
 
-def _problems(row: dict[str, Any], args: argparse.Namespace) -> list[str]:
+def _loss(rows: list[dict[str, Any]]) -> float:
+    """By what share rcd raised the cost of these sessions' input."""
+    bare: int = sum(row["input_cost_without_rcd"] for row in rows)
+    spent: int = sum(row["input_cost"] for row in rows)
+    return spent / bare - 1 if bare else 0
+
+
+def _problems(row: dict[str, Any], args: argparse.Namespace, is_loss: bool) -> list[str]:
     if row["hit_rate"] is None:
         return ["the provider reported no cache usage"]
     problems = []
@@ -84,4 +97,6 @@ def _problems(row: dict[str, Any], args: argparse.Namespace) -> list[str]:
         problems.append(
             f"{row['avoidable']:,} avoidable missed tokens is over {args.max_avoidable:,}"
         )
+    if is_loss and (loss := _loss([row])) > _ALLOWED_LOSS:
+        problems.append(f"its input cost {percent(loss)} more than it would have without rcd")
     return problems

@@ -5,6 +5,7 @@ from hashlib import sha256
 from rcd_protocol.messages import pack
 
 from .engine.conversation import Conversation, History, Speaker
+from .engine.hashing import DIGEST_SIZE
 from .engine.sharing import family_of
 
 DAY = 86_400
@@ -36,6 +37,19 @@ def asked_key(session: str | None, conversation: Conversation) -> bytes:
     return _key(
         "asked", session, conversation.endpoint, conversation.model, conversation.history.digests
     )
+
+
+def shadow_keys(conversation: Conversation, observes: bool) -> list[bytes]:
+    """The tools, prompts and histories that the cache would hold. See `money.shadow`."""
+    place = "shadow", conversation.endpoint, conversation.model, observes
+    first_message = conversation.history.digests[:DIGEST_SIZE]
+    return [_key(*place), _key(*place, conversation.tools_digest), _key(*place, 0, first_message)]
+
+
+def openings_key(conversation: Conversation, agent: str) -> bytes:
+    """The line hashes of the prompts that an agent's latest conversations opened with."""
+    place = conversation.endpoint, conversation.model
+    return _key("openings", *place, conversation.tools_digest, agent)
 
 
 def frozen_key(session: str) -> bytes:

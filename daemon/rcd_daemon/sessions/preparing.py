@@ -14,6 +14,8 @@ from .engine import causes, chains
 from .engine.conversation import Hearsay, Options, Situation
 from .engine.state import SessionState, Turn
 from .engine.step import Intents, Outcome, step
+from .money import books, remedies
+from .money.foresight import Foresight
 from .store.keeper import Workspace
 
 UNNAMED = "auto-"  # opens the name of a session that was made for a conversation without one
@@ -70,7 +72,8 @@ class Preparation:
             notes.one_shots_key(conversation),
         )
         chain = [notes.chain_key(name)] if conversation.is_chained else []
-        self.note_keys = [self._lessons, *self._hearsay, *chain]
+        self._shadow = notes.shadow_keys(conversation, asked.observe)
+        self.note_keys = [self._lessons, *self._hearsay, *(chain or self._shadow)]
 
     def run(self, space: Workspace, turn: Turn) -> Result:
         conversation = self._conversation
@@ -80,10 +83,13 @@ class Preparation:
         if conversation.is_chained:
             return self._follow_chain(space, turn, situation)
 
-        outcome = step(space.state, situation)
+        before = space.state
+        outcome = step(before, situation)
         earlier = space.turn(outcome.match.branch.turn) if outcome.match else None
         if outcome.is_warmup:
             space.state = outcome.session
+            # The host would have sent it without rcd too, and so renewed that cache.
+            Foresight(turn, earlier, self._reading, situation, outcome).turn(space, self._shadow)
             return self._write(outcome.intents, situation, turn, earlier)._replace(turn=None)
         if self._asked.session is None and outcome.is_new and space.exists:
             latest = outcome.session.branches[-1]
@@ -92,7 +98,8 @@ class Preparation:
         else:
             space.state = outcome.session
             if earlier and outcome.match and outcome.match.is_retry and earlier.usage is None:
-                space.put_turn(earlier := earlier._replace(repeated=True))
+                first, earlier = earlier, earlier._replace(repeated=True)
+                books.put_turn(space, earlier, first)
             elif earlier and outcome.match and outcome.match.goes_on:
                 note_success(space, earlier, self._config, turn.time)
         self._put_notes(space, outcome, situation)
@@ -102,9 +109,16 @@ class Preparation:
             size=outcome.route.spend.total,
             tail=outcome.fleeting,
         )
-        return self._write(
-            outcome.intents, situation, causes.foresee(turn, earlier, situation, outcome), earlier
-        )
+        turn = causes.foresee(turn, earlier, situation, outcome)
+        result = self._write(outcome.intents, situation, turn, earlier)
+        foresight = Foresight(result.turn or turn, earlier, self._reading, situation, outcome)
+        turn = foresight.turn(space, self._shadow)
+        if turn.cause == "cold":
+            key = notes.openings_key(conversation, turn.agent or "")
+            turn = remedies.of_opening(space, key, turn, situation, outcome)
+        elif turn.cause and not turn.remedy:
+            turn = turn._replace(remedy=remedies.of_miss(turn, before, situation, outcome))
+        return result._replace(turn=turn)
 
     def _situation(self, space: Workspace, turn: Turn, as_written: bool) -> Situation:
         conversation = self._conversation
@@ -168,7 +182,6 @@ class Preparation:
         tried = earlier.sent if earlier and earlier.usage and earlier.model == turn.model else ()
         turn = turn._replace(
             history=conversation.history.digest_of(len(conversation.history)),
-            is_observed=asked.observe,
             is_altered=bool(dialect.edits or dialect.new_headers),
             sent=sorted(writer.sent),
             untried=sorted(writer.sent.difference(tried)),
@@ -178,6 +191,7 @@ class Preparation:
             is_long=0 < profile.long_ttl <= ttl,
             minimum=profile.minimum_tokens,
             step=profile.step_tokens,
+            prices=(profile.read, profile.write, profile.long_write),
         )
         write = profile.long_write if turn.is_long else profile.write
         cache = {"ttl": ttl, "read": profile.read, "write": write}

@@ -1,5 +1,6 @@
 """A session's statistics and explanations, as plain data."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping
 from operator import attrgetter
@@ -9,6 +10,8 @@ from .engine.causes import miss_of
 from .engine.state import SessionState, Turn, Usage
 
 _COUNTS = ("cache_read", "cache_write", "uncached", "avoidable")
+# What may differ between two misses that are alike: numbers, and all of a quote but its first word.
+_PARTICULARS = re.compile(r'(?<=")([^\W\d]*).*"|[\d,.]*\d(?: (?:s|min|h)\b)?')
 
 
 def contribution(turn: Turn) -> dict[str, int]:
@@ -77,3 +80,23 @@ def misses(turns: list[Turn]) -> list[dict[str, Any]]:
             found = {"turn": turn.number or None, "time": turn.time, "thread": turn.thread}
             rows.append(found | miss._asdict() | {"avoidable": miss.avoidable, "text": text})
     return rows
+
+
+def grouped(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """The misses again, with those that are alike as one, in the order of each first one."""
+    alike: dict[tuple[str, str], list[dict[str, Any]]] = {}
+    for miss in rows:
+        alike.setdefault((miss["cause"], _PARTICULARS.sub(r"\1", miss["detail"])), []).append(miss)
+    return [_group(some) for some in alike.values()]
+
+
+def _group(alike: list[dict[str, Any]]) -> dict[str, Any]:
+    first, turns = alike[0], [miss["turn"] for miss in alike if miss["turn"]]
+    known = [miss["tokens"] for miss in alike if miss["tokens"] is not None]
+    text, tokens = first["text"], sum(known) if known else None
+    if len(alike) > 1:
+        until = f", up to turn {turns[-1]}" if turns else ""
+        cost = "" if tokens is None else f" ({tokens:,} tokens in all)"
+        text += f"\n  and {len(alike) - 1:,} more like it{until}{cost}"
+    kind = {name: first[name] for name in ("cause", "detail", "avoidable")}
+    return kind | {"count": len(alike), "turns": turns, "tokens": tokens, "text": text}

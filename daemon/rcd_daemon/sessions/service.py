@@ -18,7 +18,10 @@ from .engine.freeze import freeze, pin_of
 from .engine.hashing import digest
 from .engine.prompt.outline import normal
 from .engine.prompt.view import Prompt, Style
-from .engine.state import FreezeState, Pin, Turn
+from .engine.state import FreezeState, Pin, Turn, Usage
+from .money import books
+from .money.report import report
+from .money.since import start_of
 from .preparing import UNNAMED, Asked, Preparation, Result, learn, new_name, note_success
 from .profiles import normal_url
 from .recent import Recent
@@ -110,6 +113,7 @@ class Sessions:
         **options: Any,
     ) -> dict[str, Any]:
         url, kind, held = normal_url(endpoint), DIALECTS[api], None
+        options = self._config.options_of(agent or "", options)
         asked = Asked(session, _options(**options), takes, observe, stream_usage)
         if delta and type(body) is dict:
             if not (held := self._recent.take(session, delta)):
@@ -136,14 +140,18 @@ class Sessions:
             now = self._clock()
             # Never reused, even by a session that was forgotten, and exact in JavaScript.
             self._last_turn = max(self._last_turn + 1, space.state.last_turn + 1, int(now * 1e6))
-            turn = Turn(self._last_turn, now, url, model, api)
+            turn = Turn(
+                self._last_turn, now, url, model, api, is_observed=observe, agent=space.state.agent
+            )
             if preparation and space.state.enabled:
                 result = preparation.run(space, turn)
             else:
                 detail = f"rcd passed the request through, since {skipped}"
-                result = Result(turn._replace(cause="skipped", detail=detail), skipped=skipped)
+                size = reading.size if reading else 0
+                turn = turn._replace(cause="skipped", detail=detail, size=size)
+                result = Result(turn, skipped=skipped)
             if result.turn:
-                space.put_turn(result.turn)
+                books.put_turn(space, result.turn)
                 space.state = space.state._replace(last_turn=turn.id)
             return space.name, result
 
@@ -182,13 +190,12 @@ class Sessions:
         def work(space: Workspace, before: Turn) -> dict[str, Any]:
             now, state = self._clock(), space.state
             if keep_warm:
-                turn = before._replace(kept_warm=[*before.kept_warm[-_KEPT_WARM:], counts])
+                turn = before._replace(kept_warm=_with_renewal(before, counts))
                 renewed = (b._replace(time=now) if b.turn == turn.id else b for b in state.branches)
                 space.state = state._replace(branches=list(renewed))
             else:
                 number = before.number or int(state.totals.get("turns", 0)) + 1
-                long = counts.written_long or counts.written * before.is_long
-                turn = before._replace(usage=counts._replace(written_long=long), number=number)
+                turn = before._replace(usage=_by_lifetime(counts, before), number=number)
                 space.state = state._replace(totals=reports.recounted(state.totals, before, turn))
                 if before.usage is None:
                     space.state = after_usage(space.state, turn, counts)
@@ -196,7 +203,7 @@ class Sessions:
             if type(response) is str and session.startswith(UNNAMED):
                 until = now + self._config.sessions.keep_days * notes.DAY
                 space.put_note(notes.response_key(response), session, until)
-            space.put_turn(turn)
+            books.put_turn(space, turn, before)
             return reports.row(turn)
 
         return self._change_turn(session, request, work)
@@ -206,7 +213,7 @@ class Sessions:
     ) -> bool:
         def work(space: Workspace, turn: Turn) -> bool:
             now = self._clock()
-            space.put_turn(turn._replace(failed=True))
+            books.put_turn(space, turn._replace(failed=True), turn)
             if turn.is_observed:
                 return False
             ruling = retries.after_error(space.state, turn, status, text)
@@ -241,12 +248,22 @@ class Sessions:
     def explain_session(self, session: str) -> dict[str, Any]:
         space = self._keeper.open(session)
         misses = reports.misses(space.turns())
-        text = "\n".join(miss["text"] for miss in misses) or "no misses"
-        return {"session": session, "exists": space.exists, "misses": misses, "text": text}
+        groups = reports.grouped(misses)
+        text = "\n".join(group["text"] for group in groups) or "no misses"
+        found = {"session": session, "exists": space.exists}
+        return found | {"misses": misses, "groups": groups, "text": text}
+
+    def report(
+        self, since: str | float = "7d", by: str = "agent", sessions: list[str] | None = None
+    ) -> dict[str, Any]:
+        """This may take a while, so the daemon calls it in another process."""
+        return report(self._keeper, self._config, start_of(since, self._clock()), by, sessions)
 
     def list_sessions(self) -> list[dict[str, Any]]:
         return [
-            reports.summary(name, state) | {"used": used, "agent": state.agent or None}
+            reports.summary(name, state)
+            | {"used": used, "agent": state.agent or None}
+            | books.input_costs(state)
             for name, used, state in self._keeper.heads()
         ]
 
@@ -265,7 +282,8 @@ class Sessions:
             for endpoint, model in {(turn.endpoint, turn.model) for turn in space.turns()}:
                 space.put_note(notes.lessons_key(endpoint, model), {}, 0)
             _inherit_turns(space, space)
-            space.state, space.clears_turns = space.state._replace(totals={}, retries=()), True
+            space.state = space.state._replace(totals={}, ledger=(), retries=())
+            space.clears_turns = True
             return True
 
         return self._keeper.change(session, work)
@@ -294,6 +312,17 @@ def _inherit_turns(source: Workspace, heir: Workspace) -> None:
     for branch in source.state.branches:
         if turn := source.turn(branch.turn):
             heir.put_turn(turn._replace(inherited=True))
+
+
+def _by_lifetime(usage: Usage, turn: Turn) -> Usage:
+    """Where the provider does not say for how long it wrote, that is what the request asked."""
+    if usage.written_long is not None:
+        return usage
+    return usage._replace(written_long=usage.written * turn.is_long)
+
+
+def _with_renewal(turn: Turn, usage: Usage) -> list[Usage]:
+    return [*turn.kept_warm[: _KEPT_WARM - 1], _by_lifetime(usage, turn)]
 
 
 def _options(

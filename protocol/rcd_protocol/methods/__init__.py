@@ -9,7 +9,8 @@ METHODS: dict[str, Method] = {
 }
 
 # The areas that `rcd status` shows. A client gets their order from the daemon.
-AREAS = tuple(dict.fromkeys(m.area for m in METHODS.values() if m.area not in ("admin", "leases")))
+_KEEP_NOTHING = ("admin", "leases", "reports")
+AREAS = tuple(dict.fromkeys(m.area for m in METHODS.values() if m.area not in _KEEP_NOTHING))
 
 
 def find(name: str) -> Method:

@@ -1,4 +1,4 @@
-"""The methods of the sessions area. docs/sessions.md describes each argument."""
+"""The methods of the sessions and reports areas, which the manual describes."""
 
 from rcd_protocol.methods.declaration import (
     ANY,
@@ -10,6 +10,7 @@ from rcd_protocol.methods.declaration import (
     Method,
     Type,
     map_of,
+    of_type,
     one_of,
 )
 
@@ -61,6 +62,9 @@ _DELTA = Type(
     ),
 )
 
+GROUPINGS = ("agent", "session", "model", "day")
+_SINCE = of_type("a number of seconds, or a text such as '7d'", str, int, float)
+
 _SESSION = {"session": _NAME}
 
 # The options of both `freeze_system` and `prepare_request`.
@@ -109,4 +113,7 @@ METHODS = (
     Method("enable_session", "sessions", _SESSION, {"enabled": BOOL}),
     Method("reset_session", "sessions", _SESSION),
     Method("forget_session", "sessions", _SESSION),
+    Method(
+        "report", "reports", optional={"since": _SINCE, "by": one_of(*GROUPINGS), "sessions": STRS}
+    ),
 )

@@ -36,7 +36,9 @@ def read_usage(usage: dict[str, Any] | None) -> Usage:
 def _with_iterations(usage: dict[str, Any]) -> Usage:
     """With server tools, Anthropic's counts cover several calls, but not those that compact."""
     whole = _parse(usage)
-    listed = usage.get("iterations")
+    listed, served = usage.get("iterations"), usage.get("server_tool_use")
+    if whole.total is not None and isinstance(served, dict) and any(served.values()):
+        whole = whole._replace(context=0)
     for iteration in listed if isinstance(listed, list) else ():
         if not isinstance(iteration, dict) or (one := _parse(iteration)).total is None:
             continue
@@ -76,8 +78,10 @@ def _parse(usage: dict[str, Any]) -> Usage:
         if isinstance(details, list)
         else ()
     )
-    long = _count(usage, *_WRITTEN_LONG) or sum(_count(d, "inputTokens") or 0 for d in hours)
-    written = max(written or 0, long)
+    long = _count(usage, *_WRITTEN_LONG)
+    if long is None and details:
+        long = sum(_count(d, "inputTokens") or 0 for d in hours)
+    written = max(written or 0, long or 0)
     return Usage(max(total, (read or 0) + written), read, written, long, output)
 
 

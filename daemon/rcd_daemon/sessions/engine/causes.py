@@ -11,11 +11,12 @@ from .state import Turn
 from .step import Outcome
 
 # Misses that a change to the host would prevent.
-AVOIDABLE = ("system", "tools", "history", "settings", "no_breakpoint")
+AVOIDABLE = ("system", "tools", "history", "settings", "no_breakpoint", "unshared")
 
 _QUOTED = 120
 _WARINESS = 1.25  # a part of a request is known only by its bytes, so it is taken to be this large
 _HOUR = 3600
+_COLD = "first request of a thread"
 _HOISTED = (
     "the history has later system messages, which some servers move to the top; "
     "send them as user text"
@@ -36,9 +37,9 @@ def foresee(turn: Turn, earlier: Turn | None, situation: Situation, outcome: Out
     """Notes on `turn` what sets it apart from the `earlier` one, whose cache it could use."""
     match, conversation = outcome.match, situation.conversation
     if not (match and earlier) or earlier.thread != turn.thread:
-        return turn._replace(cause="cold", detail="first request of a thread")
+        return turn._replace(cause="cold", detail=_COLD)
     cause, detail = _drift(turn, earlier, situation, outcome, match)
-    if not cause and _lacks_breakpoint(situation, outcome):
+    if not cause and _lacks_breakpoint(turn, situation, outcome):
         cause, detail = "no_breakpoint", "no cache breakpoint covers the messages"
     if not situation.profile.system_messages and conversation.history.has(Trait.INSTRUCTS):
         turn = turn._replace(hint=_HOISTED)
@@ -51,14 +52,18 @@ def foresee(turn: Turn, earlier: Turn | None, situation: Situation, outcome: Out
 
 def follow(turn: Turn, earlier: Turn, dropped: int = 0) -> Turn:
     """Notes what the `earlier` turn left in the cache, less `dropped` bytes at its end."""
-    cached = earlier.usage and (earlier.usage.context or earlier.usage.total)
-    turn = turn._replace(idle_limit=earlier.ttl)
+    usage, cached, warm = earlier.usage, None, 0
+    if usage:
+        # Counts that are summed over a server tool's calls say nothing of the prompt's size.
+        cached = usage.total if usage.context is None else usage.context or earlier.expected
+        warm = min((usage.read or 0) + usage.written, cached or 0) * (not earlier.kept_warm)
+    turn = turn._replace(idle_limit=earlier.ttl, left_warm=warm)
     if not earlier.usage and (earlier.failed or earlier.repeated):
         # A request that was never answered left the cache as it found it.
-        cached = earlier.expected
-        turn = turn._replace(idle_limit=earlier.idle_limit, idle=turn.idle + earlier.idle)
+        cached, idle = earlier.expected, turn.idle + earlier.idle
+        turn = turn._replace(idle_limit=earlier.idle_limit, idle=idle, left_warm=earlier.left_warm)
         if earlier.cause:
-            turn = turn._replace(cause=earlier.cause, detail=earlier.detail)
+            turn = turn._replace(cause=earlier.cause, detail=earlier.detail, remedy=earlier.remedy)
     if cached is None:
         return turn
     return turn._replace(
@@ -79,7 +84,15 @@ def _drift(
     if match.course is Course.COMPACTED:
         return "compaction", f"history rewritten at message {index} by compaction"
     change, verdict = match.change, match.verdict
-    if route.match is None:
+    is_changed = not (match.same_prompt and match.same_tools)
+    if turn.is_observed and route.match and is_changed:  # the updates were not sent
+        if not match.same_tools:
+            told = tools.told(branch.tools, branch.updates)
+            return "tools", f"tools changed: {tools.describe_change(told, conversation.tools())}"
+        return "system", f"system prompt changed: {_changed_line(change) if change else 'its form'}"
+    if turn.is_observed and not is_changed:
+        pass  # whatever rcd would have done with its pin, the host's request is as it was
+    elif route.match is None:
         is_other = change and verdict and verdict.rules_removed > change.kept_size
         if not match.is_related or (is_other and not match.same_tools):
             return "handoff", "another agent took over the conversation, with its own prompt"
@@ -104,6 +117,8 @@ def _drift(
             f"the oldest messages were dropped, from message {index}; trim in larger steps",
         )
     is_foreseen = match.course is Course.TRIMMED and earlier.tail
+    if is_foreseen and turn.is_observed and situation.profile.caches != "prefix":
+        return "no_breakpoint", "the last cache breakpoint was on text that the host did not keep"
     if match.course in (Course.REWRITTEN, Course.TRIMMED) and not is_foreseen:
         return "history", f"history rewritten at message {index}"
     names = {**turn.settings, **earlier.settings}
@@ -114,10 +129,11 @@ def _drift(
     return "", ""
 
 
-def _lacks_breakpoint(situation: Situation, outcome: Outcome) -> bool:
+def _lacks_breakpoint(turn: Turn, situation: Situation, outcome: Outcome) -> bool:
     conversation = situation.conversation
     needs_one = situation.profile.caches == "markers" or conversation.needs_markers
-    marks = (*conversation.marks, *(outcome.match.branch.marks if outcome.match else ()))
+    ours = outcome.match.branch.marks if outcome.match and not turn.is_observed else ()
+    marks = (*conversation.marks, *ours)
     return needs_one and not any(mark.area == Area.MESSAGES for mark in marks)
 
 
@@ -149,8 +165,13 @@ def miss_of(turn: Turn) -> Miss | None:
     usage = turn.usage
     if usage is None or usage.total is None or usage.read is None:
         return Miss(turn.cause, turn.detail, None) if turn.cause else None
-    is_first = turn.cause in ("cold", "skipped")
+    is_first = turn.cause in ("cold", "skipped", "unshared")
     reusable = usage.total if is_first else min(turn.expected or 0, usage.total)
+    if turn.cause == "unshared" and turn.remedy:
+        shared = int(usage.total * (1 - turn.remedy.rest / max(turn.size, 1)))
+        if shared - usage.read <= turn.step:
+            return miss_of(turn._replace(cause="cold", detail=_COLD))
+        reusable = shared
     missed = reusable - usage.read
     if turn.expected is None and turn.cause and not is_first:
         return Miss(turn.cause, turn.detail, None)

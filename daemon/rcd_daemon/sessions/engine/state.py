@@ -140,15 +140,47 @@ class SessionState(NamedTuple):
     last_turn: int = 0
     threads: int = 0
     totals: Mapping[str, float] = NOTHING
+    ledger: Sequence[Any] = ()  # see `money.books`
+    sections: Sequence[str] = ()  # those of its prompt that advice may name
 
 
 class Usage(NamedTuple):
     total: int | None = None  # of input, over all of the provider's iterations
     read: int | None = None  # None where the provider says nothing of its cache
     written: int = 0
-    written_long: int = 0  # of those, the ones for the longer lifetime
+    written_long: int | None = None  # of those, the ones for the longer lifetime, if that is said
     output: int | None = None
-    context: int | None = None  # the size of the prompt, where that is not `total`
+    context: int | None = None  # the size of the prompt, where that is not `total`; 0 if unknown
+
+
+class Estimate(NamedTuple):
+    """How the request that was not sent would have met the cache, in bytes from its start."""
+
+    size: int
+    read: int = 0
+    marked: int = 0
+    marked_long: int = 0
+    sent: int = 0  # of what it reads, the part that the real request should read too
+    update_bytes: int = 0  # by which updates make it larger than the real one
+    update_tokens: int = 0
+    is_alike: bool = False  # both requests fare alike, but for their sizes
+    is_prefix: bool = False
+    scale: Sequence[Sequence[int]] = ()  # the bytes and tokens of earlier such requests
+    # What it leaves for the conversation's next request.
+    head: bytes = b""
+    places: Sequence[Sequence[int]] = ()
+    life: float = 0
+    ends_alike: bool = True  # both leave the cache at the same place, for the same time
+
+
+class Remedy(NamedTuple):
+    """A change that would have prevented a miss, and the request that it would give, in bytes."""
+
+    kind: str
+    subject: str = ""
+    rest: int = 0  # that would still not be read
+    added: int = 0
+    replayed: int = 0
 
 
 class Turn(NamedTuple):
@@ -187,3 +219,9 @@ class Turn(NamedTuple):
     inherited: bool = False  # from before a reset, or from the session that was forked
     usage: Usage | None = None
     kept_warm: Sequence[Usage] = ()
+    # For the books.
+    agent: str | None = None  # None for a turn from before there were any
+    prices: Sequence[float] = (0.1, 1, 1)  # of a read, a write and a long one, in plain tokens
+    left_warm: int = 0  # tokens that the turn before left in the cache, and that nobody renewed
+    estimate: Estimate | None = None
+    remedy: Remedy | None = None

@@ -30,11 +30,15 @@ _SWITCHES = [name for name, kind in Profile.__annotations__.items() if kind in (
 
 
 class Declaration(NamedTuple):
-    """An `[[endpoints]]` table of the config file."""
+    """An `[[endpoints]]` or `[[prices]]` table of the config file."""
 
     url: str  # in normal form
     models: Sequence[str]
     facts: Mapping[str, Any]
+
+    def covers(self, url: str, model: str) -> bool:
+        is_under = not self.url or f"{url}/".startswith(f"{self.url}/")
+        return is_under and any(fnmatchcase(model, glob) for glob in self.models)
 
 
 @lru_cache(256)
@@ -93,8 +97,7 @@ def find(
 ) -> Profile:
     facts = dict(_known(api, url, model))
     for declaration in declared:
-        is_under = f"{url}/".startswith(f"{declaration.url}/")
-        if is_under and any(fnmatchcase(model, glob) for glob in declaration.models):
+        if declaration.covers(url, model):
             facts |= declaration.facts
     facts |= takes or {}
     if "caches" not in facts and (host_marks or facts.get("breakpoints")):

@@ -11,6 +11,7 @@ from typing import NamedTuple, Protocol
 ABSENT = 0  # the version of a session that does not exist
 HEAD = "head"  # the row that every session has
 TURNS_KEPT = 2000
+TALLY_SECONDS = 400 * 86_400  # after its period, for which a tally is kept
 
 
 class Snapshot(NamedTuple):

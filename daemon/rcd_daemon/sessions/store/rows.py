@@ -15,10 +15,12 @@ from ..engine.prompt.facts import Trend
 from ..engine.prompt.view import Style
 from ..engine.state import (
     Branch,
+    Estimate,
     Evidence,
     FreezeState,
     Habits,
     Pin,
+    Remedy,
     Retry,
     SessionState,
     ToolSet,
@@ -30,6 +32,7 @@ from .contract import HEAD
 
 _RUN = 128 * DIGEST_SIZE
 _REQUIRED = object()
+_TURN_PARTS = {"usage": Usage, "estimate": Estimate, "remedy": Remedy}
 
 Fields = dict[str, Any]
 
@@ -47,16 +50,15 @@ def _each(records: Any) -> list[Fields] | tuple[()]:
 
 
 def pack_turn(turn: Turn) -> bytes:
-    usage = None if turn.usage is None else _fields(turn.usage)
-    return pack(_fields(turn, usage=usage, kept_warm=_each(turn.kept_warm)))
+    parts = {name: _fields(part) for name in _TURN_PARTS if (part := getattr(turn, name))}
+    return pack(_fields(turn, kept_warm=_each(turn.kept_warm), **parts))
 
 
 def unpack_turn(data: bytes) -> Turn:
     fields = unpack(data)
     fields["kept_warm"] = [Usage(**usage) for usage in fields.get("kept_warm", ())]
-    if "usage" in fields:
-        fields["usage"] = Usage(**fields["usage"])
-    return Turn(**fields)
+    parts = {name: kind(**fields[name]) for name, kind in _TURN_PARTS.items() if name in fields}
+    return Turn(**fields | parts)
 
 
 class Rows:

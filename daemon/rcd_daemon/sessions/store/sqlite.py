@@ -93,6 +93,9 @@ class SqliteStore:
     def _add(db: sqlite3.Connection, tally: Tally) -> None:
         query = "SELECT counts FROM tallies WHERE book = ? AND period = ? AND key = ?"
         found = db.execute(query, tally[:3]).fetchone()
+        if not found:
+            oldest = tally.period - contract.TALLY_SECONDS
+            db.execute("DELETE FROM tallies WHERE book = ? AND period < ?", (tally.book, oldest))
         sums = unpack(found[0]) if found else {}
         sums |= {name: sums.get(name, 0) + count for name, count in tally.counts.items()}
         db.execute("REPLACE INTO tallies VALUES (?, ?, ?, ?)", (*tally[:3], pack(sums)))

@@ -18,7 +18,7 @@ _FACT_NAME = re.compile(
     r"(?:$|-(?:about|from|of|for|on|in|so|retrieved|recalled|found|relevant)\b)"
 )
 # "Guidelines for memory" are the host's rules about it.
-_RULE_NAME = re.compile(
+RULE_NAME = re.compile(
     r"\b(?:rules?|guidelines?|guidance|instructions?|polic(?:y|ies)|usage|us(?:e|ing)|tools?|how"
     r"|when|manag\w+|handling|limits?|protocol|safety|security|permissions?|access|never|required"
     r"|must|not|only|forbidden|allowed|restricted|confidential)\b"
@@ -62,7 +62,7 @@ def fact_lines(outline: Outline, hints: Hints, changed: Collection[int]) -> set[
     """Those of the `changed` lines that need no authority."""
     spans = list(declared(outline, hints))
     for section in outline.sections:
-        named = _FACT_NAME.search(section.name) and not _RULE_NAME.search(section.name)
+        named = _FACT_NAME.search(section.name) and not RULE_NAME.search(section.name)
         if named or section.name in hints.volatile:
             spans.append(_extent(outline, section, hints, changed, trusted=False))
     return covered(spans).intersection(changed)

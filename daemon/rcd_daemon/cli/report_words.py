@@ -1,0 +1,103 @@
+"""A report's figures in words, for the terminal and the page alike."""
+
+import time
+from collections.abc import Iterator
+from typing import Any
+
+Group = dict[str, Any]
+
+NOTHING = "No turns in this time. A turn is a request that went through a session."
+ESTIMATES = "All figures are estimates, from reported usage and list prices."
+CAUSES = {
+    "system": "The system prompt changed",
+    "tools": "The tools changed",
+    "history": "The history was rewritten or trimmed",
+    "settings": "The request's settings changed",
+    "no_breakpoint": "No cache marker covered the messages",
+    "unshared": "A conversation's own text hid shared text",
+    "update": "rcd took back text that was replaced",
+    "cold": "A conversation's first request",
+    "handoff": "Another agent took over",
+    "compaction": "The history was compacted",
+    "branch": "The conversation branched",
+    "model": "The model was switched",
+    "idle": "The cache expired in a pause",
+    "below_minimum": "Too short for the provider to cache",
+    "skipped": "rcd passed the request through",
+    "provider": "The provider lost the cache",
+}
+
+
+def dollars(amount: float) -> str:
+    """An amount below ten cents keeps four places, so that it does not pass for nothing."""
+    if 0 < abs(amount) < 0.00005:
+        return "<$0.0001" if amount > 0 else "-<$0.0001"
+    places = 4 if 0 < abs(amount) < 0.1 else 2
+    return f"{'-' * (amount < 0)}${abs(amount):,.{places}f}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def is_unpriced(group: Group) -> bool:
+    return bool(group["unpriced_turns"]) and not group["spent"]
+
+
+def saved(group: Group) -> float:
+    return round(float(group["without_rcd"] - group["spent"]), 9) + 0.0
+
+
+def period(report: dict[str, Any]) -> str:
+    since = report["since"]
+    return time.strftime("Since %Y-%m-%d %H:%M", time.localtime(since)) if since else "All time"
+
+
+def summary(total: Group) -> str:
+    """One line: what was spent, and what rcd saved or lost."""
+    turns = counted(total["turns"], "turn")
+    if is_unpriced(total):
+        return f"{turns} used {total['unpriced_tokens']:,} tokens, at no known price."
+    said = f"{turns} cost {dollars(total['spent'])}."
+    if gain := saved(total):
+        share = f" ({abs(gain) / total['without_rcd']:.0%})" if total["without_rcd"] else ""
+        amount = f"{dollars(abs(gain))}{share}"
+        said += f" rcd saved {amount}." if gain > 0 else f" rcd cost {amount} more than it saved."
+    elif not total["would_save"]:
+        said += " rcd saved nothing."
+    if would := total["would_save"]:
+        verb = "saved" if would > 0 else "lost"
+        said += f" Where it only observed, rcd would have {verb} {dollars(abs(would))}."
+    return said
+
+
+def caveats(report: dict[str, Any]) -> Iterator[str]:
+    """What the figures in dollars leave out."""
+    total = report["total"]
+    if models := report["unpriced_models"]:
+        names = ", ".join(name or "(no model)" for name in models[:10]) + ", ..." * (
+            len(models) > 10
+        )
+        yield f"No price is known for {names}. Add a [[prices]] table to config.toml."
+    if count := total["turns_without_usage"]:
+        yield f"{counted(count, 'turn')} had no usage recorded, so tokens are guessed from size."
+    if count := total["turns_without_output"]:
+        yield f"{counted(count, 'turn')} reported no output tokens, so only the input is priced."
+
+
+def titles(report: dict[str, Any]) -> list[str]:
+    unpriced = ["Unpriced"] * bool(report["total"]["unpriced_turns"])
+    return ["Turns", "Spent", "Without rcd", "Saved", "Avoidable", *unpriced]
+
+
+def cells(group: Group, report: dict[str, Any]) -> list[str]:
+    """A group's figures, under `titles`."""
+    amounts = group["spent"], group["without_rcd"], saved(group), group["avoidable"]
+    money = ["unknown", "", "", ""] if is_unpriced(group) else [*map(dollars, amounts)]
+    rest = f"{counted(group['unpriced_turns'], 'turn')}, {group['unpriced_tokens']:,} tokens"
+    unpriced = [rest * bool(group["unpriced_turns"])] * bool(report["total"]["unpriced_turns"])
+    return [f"{group['turns']:,}", *money, *unpriced]
+
+
+def cause_cost(cause: dict[str, Any]) -> str:
+    return dollars(cause["cost"]) if cause["cost"] else "unknown"

@@ -1,0 +1,179 @@
+"""From the books' sums of tokens to a report in dollars."""
+
+import time
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from functools import cache
+from typing import Any, NamedTuple
+
+from rcd_daemon.config import Config
+from rcd_protocol.messages import unpack
+
+from ..engine.causes import AVOIDABLE
+from ..engine.state import SessionState
+from ..store.contract import Tally
+from ..store.keeper import Keeper
+from . import advice
+from .books import BOOK, PERIOD, ledger_of
+from .columns import NAMES_SECTION, Line, section_code
+from .estimate import Tokens
+from .prices import Prices, Rates
+
+NO_AGENT = "(no agent)"
+GONE = "(expired or forgotten)"
+
+Figures = dict[str, float]  # dollars by column, and counts by their whole name
+_KINDS = {kind: number for number, kind in enumerate(Tokens._fields)}
+
+
+class Cell(NamedTuple):
+    """What a report keeps apart."""
+
+    agent: str
+    model: str
+    day: str
+    session: str
+    rates: Rates | None
+
+
+def report(
+    keeper: Keeper, config: Config, start: float, by: str, sessions: Sequence[str] | None
+) -> dict[str, Any]:
+    """With `sessions`, it covers only those, and reads nothing else."""
+    since, prices = int(start // PERIOD * PERIOD), Prices(config)
+
+    @cache
+    def states() -> dict[str, SessionState]:
+        if sessions is None:
+            return {name: state for name, _, state in keeper.heads()}
+        return {name: keeper.open(name).state for name in sessions}
+
+    def ledgers() -> Iterable[tuple[str, Tally]]:
+        return ((n, t) for n, s in states().items() for t in ledger_of(s) if t.period >= since)
+
+    everything = (("", tally) for tally in keeper.store.tallies(BOOK, since))
+    cells = _priced(everything if sessions is None else ledgers(), prices)
+    advised = {
+        agent: advice.worthwhile(_under("advice ", figures), figures.get("spent", 0))
+        for agent, figures in _summed(cells, "agent").items()
+    }
+    _count_pauses_as_avoidable(cells, advised)
+    total = _sum(cells.values())
+    if by == "session" and sessions is None:
+        own = _priced(ledgers(), prices)
+        _count_pauses_as_avoidable(own, advised)
+        groups = _summed(own, by)
+        rest = _sum([total, {name: -figure for name, figure in _sum(groups.values()).items()}])
+        groups |= {GONE: rest} if rest.get("count:turns", 0) > 0 else {}
+    else:
+        groups = _summed(cells, by)
+
+    kinds = {advice.kind_of(column) for savings in advised.values() for column in savings}
+    named = states().values() if kinds.intersection(NAMES_SECTION) else ()
+    sections = {section_code(name): name for state in named for name in state.sections}
+    pieces = [p for agent, saves in advised.items() for p in advice.worded(agent, saves, sections)]
+    causes = [
+        {"cause": column.removeprefix("miss "), "cost": cost}
+        | {"tokens": -int(total.get(f"{column}:read", 0)), "avoidable": column[5:] in AVOIDABLE}
+        for column, cost in _under("miss ", total).items()
+    ]
+    return {
+        "since": since or None,
+        "by": by,
+        "total": _group("total", total),
+        "groups": _groups(groups, by),
+        "days": _groups(_summed(cells, "day"), "day"),
+        "causes": sorted(causes, key=lambda cause: (-cause["cost"], -cause["tokens"])),
+        "advice": sorted(pieces, key=lambda piece: -piece["saves"]),
+        "unpriced_models": sorted(
+            {c.model for c, f in cells.items() if c.rates is None and "count:unpriced_tokens" in f}
+        ),
+    }
+
+
+def _priced(tallies: Iterable[tuple[str, Tally]], prices: Prices) -> dict[Cell, Figures]:
+    """Sums tokens for as long as their price is the same, since there are far fewer prices."""
+    line_of = cache(lambda key: Line(*unpack(key)))
+    day_of = cache(lambda period: time.strftime("%Y-%m-%d", time.localtime(period)))
+    sums: dict[Cell, dict[str, int]] = {}
+    for session, (_, period, key, counts) in tallies:
+        line = line_of(key)
+        cell = Cell(line.agent, line.model, day_of(period), session, prices.rates(line, period))
+        if (known := sums.get(cell)) is None:
+            sums[cell] = dict(counts)
+        else:
+            for name, count in counts.items():
+                known[name] = known.get(name, 0) + count
+    return {cell: _figures(counts, cell.rates) for cell, counts in sums.items()}
+
+
+@cache
+def _parts(name: str) -> tuple[str, int | None]:
+    column, _, kind = name.rpartition(":")
+    return column, _KINDS.get(kind)
+
+
+def _figures(counts: dict[str, int], rates: Rates | None) -> Figures:
+    figures: Figures = {}
+    for name, count in counts.items():
+        column, kind = _parts(name)
+        if kind is None or column == "spent" or (column[0] == "m" and kind == _KINDS["read"]):
+            figures[name] = count
+        if kind is not None:
+            figures[column] = figures.get(column, 0) + (count * rates[kind] if rates else 0)
+    unpriced = "count:unreported" if rates else "count:turns"
+    figures["count:unpriced"] = counts.get(unpriced, 0)
+    if not rates and (tokens := sum(counts.get(f"spent:{kind}", 0) for kind in _KINDS)):
+        figures["count:unpriced_tokens"] = tokens
+    return figures
+
+
+def _count_pauses_as_avoidable(cells: dict[Cell, Figures], advised: dict[str, Figures]) -> None:
+    """A cache that expires is avoidable only as far as keeping it would pay."""
+    for cell, figures in cells.items():
+        for column in advised.get(cell.agent, ()):
+            if advice.kind_of(column) in advice.LIFETIMES:
+                figures["avoidable"] = figures.get("avoidable", 0) + figures.get(column, 0)
+
+
+def _under(prefix: str, figures: Figures) -> Figures:
+    return {name: n for name, n in figures.items() if name.startswith(prefix) and ":" not in name}
+
+
+def _sum(several: Iterable[Figures]) -> Figures:
+    total: Counter[str] = Counter()
+    for figures in several:
+        total.update(figures)
+    return dict(total)
+
+
+def _summed(cells: dict[Cell, Figures], by: str) -> dict[str, Figures]:
+    groups = defaultdict(list)
+    for cell, figures in cells.items():
+        groups[getattr(cell, by)].append(figures)
+    return {name: some[0] if len(some) == 1 else _sum(some) for name, some in groups.items()}
+
+
+def _groups(groups: dict[str, Figures], by: str) -> list[dict[str, Any]]:
+    unnamed = NO_AGENT if by == "agent" else "(no model)"
+    rows = [_group(name or unnamed, f) for name, f in groups.items() if f.get("count:turns")]
+    return sorted(rows, key=lambda row: (0 if by == "day" else -row["spent"], row["name"]))
+
+
+def _group(name: str, figures: Figures) -> dict[str, Any]:
+    def count(what: str) -> int:
+        return int(figures.get(what, 0))
+
+    return {
+        "name": name,
+        "turns": count("count:turns"),
+        "spent": figures.get("spent", 0.0),
+        "without_rcd": figures.get("bare", 0.0),
+        "would_save": figures.get("advice observe", 0.0),
+        "avoidable": max(figures.get("avoidable", 0.0), 0.0),
+        "unpriced_turns": count("count:unpriced"),
+        "unpriced_tokens": count("count:unpriced_tokens") + count("count:guessed"),
+        "turns_without_usage": count("count:unreported"),
+        "turns_without_output": count("count:without_output"),
+        "tokens": {kind: count(f"spent:{kind}") for kind in _KINDS},
+    }
