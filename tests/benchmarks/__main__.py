@@ -19,6 +19,7 @@ BENCHMARKS = (
     "fairness",
     "sessions",
     "bill",
+    "reports",
     "real_edits",
     "proxy",
     "prefix_cache",

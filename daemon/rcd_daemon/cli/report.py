@@ -66,7 +66,7 @@ def _paragraphs(report: dict[str, Any]) -> list[str]:
 def _advice(piece: dict[str, Any]) -> str:
     whose = f" for {piece['agent']}" if piece["agent"] else ""
     lines = [
-        safe(f"To save {words.dollars(piece['saves'])}{whose}:"),
+        safe(f"To save {words.saving(piece)}{whose}:"),
         _wrapped(piece["text"], "  "),
     ]
     if piece["config"]:

@@ -96,7 +96,7 @@ def _advice(main: Element, report: dict[str, Any]) -> None:
             parent = _folded(main, f"{len(report['advice']) - _ROWS:,} more")
         card = _add(parent, "article", "", "card")
         heading = _add(card, "h3")
-        _add(heading, "span", f"Save {words.dollars(piece['saves'])}", "gain")
+        _add(heading, "span", f"Save {words.saving(piece)}", "gain")
         _add(heading, "bdi", f" for {piece['agent']}" if piece["agent"] else "")
         _add(card, "p", piece["text"])
         if piece["config"]:

@@ -101,3 +101,10 @@ def cells(group: Group, report: dict[str, Any]) -> list[str]:
 
 def cause_cost(cause: dict[str, Any]) -> str:
     return dollars(cause["cost"]) if cause["cost"] else "unknown"
+
+
+def saving(piece: dict[str, Any]) -> str:
+    """What a piece of advice promises. Without a price, that is in plain input tokens."""
+    money, tokens = piece["saves"], piece["saves_tokens"]
+    amounts = [dollars(money)] * bool(money) + [f"{tokens:,} tokens"] * bool(tokens)
+    return " and ".join(amounts)

@@ -4,7 +4,7 @@ from hashlib import sha256
 
 from rcd_protocol.messages import pack
 
-from .engine.conversation import Conversation, History, Speaker
+from .engine.conversation import Conversation, History, Options, Speaker
 from .engine.hashing import DIGEST_SIZE
 from .engine.sharing import family_of
 
@@ -28,8 +28,8 @@ def one_shots_key(conversation: Conversation) -> bytes:
     return _key("one-shots", conversation.endpoint, conversation.model, bool(conversation.tools()))
 
 
-def family_key(conversation: Conversation) -> bytes:
-    return _key("family", family_of(conversation))
+def family_key(conversation: Conversation, options: Options) -> bytes:
+    return _key("family", family_of(conversation, options))
 
 
 def asked_key(session: str | None, conversation: Conversation) -> bytes:

@@ -68,7 +68,7 @@ class Preparation:
         self._lessons = notes.lessons_key(conversation.endpoint, conversation.model)
         self._hearsay = (  # a key for each field of `Hearsay`
             notes.asked_key(asked.session, conversation),
-            notes.family_key(conversation),
+            notes.family_key(conversation, asked.options),
             notes.one_shots_key(conversation),
         )
         chain = [notes.chain_key(name)] if conversation.is_chained else []

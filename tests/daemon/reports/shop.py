@@ -3,7 +3,6 @@
 A plain input token costs one dollar, so a report can be held against the providers' own bills.
 """
 
-from rcd_daemon.config import parse
 from rcd_daemon.sessions.service import Sessions
 from tests.benchmarks.scenarios import RULES, prose
 from tests.daemon.sessions.direct import Direct
@@ -27,8 +26,9 @@ def history(turn, seed=""):
 class Shop(Relay):
     def __init__(self, folder, endpoint, config=None, **options):
         self.endpoint = ENDPOINTS[endpoint]
-        self.config = {"prices": [in_tokens(self.endpoint.provider().read_price)]} | (config or {})
-        self.client = Direct(lambda clock, _: Sessions(str(folder), parse(self.config), clock))
+        tables = {"prices": [in_tokens(self.endpoint.provider().read_price)]} | (config or {})
+        self.client = Direct(lambda clock, config: Sessions(str(folder), config, clock))
+        self.client.restart(tables)
         super().__init__([self.client], **options)
 
     def body(self, turn, prompt=RULES, seed="", **habits):

@@ -149,7 +149,10 @@ def test_advice_is_ranked_by_money(shops):
     shop.options["agent"] = "large"
     a_section_changes(shop)
     advice = shop.report()["advice"]
-    assert [(p["agent"], p["cause"]) for p in advice] == [("large", "system"), ("small", "unshared")]
+    assert [(p["agent"], p["cause"]) for p in advice] == [
+        ("large", "system"),
+        ("small", "unshared"),
+    ]
 
 
 def test_forgetting_a_session_erases_its_names_but_not_its_bill(shops, tmp_path):
@@ -161,3 +164,13 @@ def test_forgetting_a_session_erases_its_names_but_not_its_bill(shops, tmp_path)
     shop.chat("zqann").forget()
     assert (shop.total, shop.report()["advice"]) == (total, [])
     assert not any(b"zqann" in path.read_bytes().lower() for path in tmp_path.glob("*/*"))
+
+
+def test_a_model_without_a_price_gets_its_advice_in_tokens(shops):
+    a_section_changes(priced := shops("local"))
+    a_section_changes(unpriced := shops("local", config={"prices": []}))
+    (piece,) = unpriced.report()["advice"]
+    assert (piece["saves"], piece["saves_tokens"]) == (
+        0,
+        round(advised(priced, "volatile")["saves"]),
+    )

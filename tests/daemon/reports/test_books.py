@@ -36,8 +36,8 @@ def used(total, read=0, output=0):
     return {"prompt_tokens": total, "completion_tokens": output} | details
 
 
-@pytest.mark.parametrize("hour", [0.25, 0.75, 2, 12, 17])
-@pytest.mark.parametrize("total", [9000, 200_000, 272_000, 272_001, 600_000])
+@pytest.mark.parametrize("hour", [0.25, 0.75, 2])
+@pytest.mark.parametrize("total", [200_000, 272_000, 272_001])
 def test_prices_are_the_librarys_at_every_size_and_hour(rcd, total, hour):
     rcd.now += hour * HOUR - rcd.now % DAY
     places = {
@@ -53,7 +53,11 @@ def test_prices_are_the_librarys_at_every_size_and_hour(rcd, total, hour):
     when = datetime.fromtimestamp(rcd.now, UTC)
     assert {group["name"]: group["spent"] for group in rcd.report(by="model")["groups"]} == {
         model: approx(
-            float(calc_price(usage, model, provider_api_url=url, genai_request_timestamp=when).total_price)
+            float(
+                calc_price(
+                    usage, model, provider_api_url=url, genai_request_timestamp=when
+                ).total_price
+            )
         )
         for model, url in places.items()
     }

@@ -111,7 +111,9 @@ def test_requests_are_served_while_a_report_is_made(tmp_path):
         rcd = daemon.start().client()
         talk(rcd, 1)
         report = pool.submit(daemon.cli, "report")
-        pid = int(wait_until(lambda: (tmp_path / "pid").exists() and (tmp_path / "pid").read_text()))
+        pid = int(
+            wait_until(lambda: (tmp_path / "pid").exists() and (tmp_path / "pid").read_text())
+        )
         try:
             wait_until(lambda: ") T " in Path(f"/proc/{pid}/stat").read_text())
             assert rcd.session(talk(rcd, 2)).stats()["turns"] == 2 and not report.done()
@@ -127,4 +129,7 @@ def test_a_new_price_needs_no_restart(daemon, rcd):
     talk(rcd, 1, endpoint=ENDPOINTS["local"])
     daemon.config.write_text('[[prices]]\nmodels = ["gemma-*"]\ninput = 1\noutput = 1\n')
     total = rcd.report()["total"]
-    assert (total["unpriced_turns"], total["spent"]) == (0, approx(sum(total["tokens"].values()) / 1e6))
+    assert (total["unpriced_turns"], total["spent"]) == (
+        0,
+        approx(sum(total["tokens"].values()) / 1e6),
+    )

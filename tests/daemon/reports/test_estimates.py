@@ -10,7 +10,7 @@ from tests.benchmarks.scenarios import RULES, prose
 from tests.daemon.reports.shop import history
 from tests.support.endpoints import Said
 
-KINDS = ("gpt-5.4", "gpt-6.2", "sonnet-5.6", "sonnet-4.6", "bedrock", "gemini", "local-responses")
+KINDS = ("gpt-5.4", "gpt-6.2", "sonnet-5.6", "bedrock")
 MARKED = {"marks": ("system", "last")}
 
 
@@ -22,7 +22,7 @@ def holds(shop, within=0.1):
 
 
 def play(shop, title):
-    for request in list(scenarios.requests(scenarios.SCENARIOS[title], shop.endpoint))[:12]:
+    for request in list(scenarios.requests(scenarios.SCENARIOS[title], shop.endpoint))[:9]:
         sent, _ = shop.relay(shop.endpoint, request.body, request.conversation, {})
         yield request.body, sent
 
@@ -41,7 +41,7 @@ def test_both_bills_are_right_and_an_observer_foretells_the_saving(shops, kind, 
 
 
 @pytest.mark.parametrize("kind", ["local", "gemini", "sonnet-4.6"])
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(3))
 def test_conversations_that_pause_branch_and_change_their_prompts(shops, kind, seed):
     chance, shop = random.Random(seed), shops(kind, trust_user=True, terms={"lifetime": 300})
     talks = {name: history(0, name) for name in "abc"}

@@ -153,7 +153,11 @@ class Agent:
         return lines(self.reading.prompt)
 
     def misses(self):
-        return [miss for miss in self.chat.explain()["misses"] if miss["cause"] != "cold"]
+        return [
+            miss
+            for miss in self.chat.explain()["misses"]
+            if miss["cause"] not in ("cold", "unshared")
+        ]
 
 
 _UPDATE = re.compile(r"<system-update(-\d+|)>\n.*?\n</system-update\1>", re.DOTALL)

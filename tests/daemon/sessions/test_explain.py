@@ -1,9 +1,13 @@
 import json
+import random
+from itertools import zip_longest
 
 import pytest
 
 from rcd_client import BadRequest
-from tests.daemon.sessions.agent import OPENAI, PROMPT, Agent, name
+from rcd_daemon.sessions.dialects.usage import read_usage
+from tests.benchmarks.scenarios import prose
+from tests.daemon.sessions.agent import ANTHROPIC, OPENAI, PROMPT, Agent, name, tool
 from tests.support.provider import Model
 from tests.support.provider_rules import Refusal
 
@@ -153,3 +157,128 @@ def test_a_reset_does_not_make_the_next_request_cold(rcd):
 def test_usage_belongs_to_a_prepared_request(rcd):
     with pytest.raises(BadRequest, match="what prepare_request returned"):
         rcd.session("no request").record_usage(None, {})
+
+
+def test_repeats_are_grouped(direct):
+    agent = Agent(direct)
+    for turn in range(9):
+        agent.prompt = f"Mood: {'calm' if turn < 8 else 'stern'} {turn}\n{PROMPT}"
+        agent.fields = {"tools": [tool(agent.api, "read")]} if turn >= 4 else {}
+        agent.say().send()
+    explained = agent.chat.explain()
+    groups = [(group["cause"], group["turns"]) for group in explained["groups"]]
+    assert groups == [("cold", [1]), ("system", [2, 3, 4, 6, 7, 8, 9]), ("tools", [5])]
+    assert sum(g["tokens"] for g in explained["groups"]) == sum(
+        miss["tokens"] for miss in explained["misses"]
+    )
+    assert "and 6 more like it, up to turn 9" in explained["text"]
+
+
+def later_causes(client, api, url, model, usages, fields=(), pause=0):
+    chat, messages = client.session(name()), [{"role": "user", "content": "Hi"}]
+    for usage, more in zip_longest(usages, fields, fillvalue={}):
+        request = chat.prepare_request({"model": model, "messages": messages} | more, api, url)
+        chat.record_usage(request, usage)
+        messages = [*messages, {"role": "assistant", "content": "Yes?"}, messages[0]]
+        client.now += pause
+    return [miss["cause"] for miss in chat.explain()["misses"][1:]]
+
+
+def claude(read, written, **more):
+    counts = {"cache_read_input_tokens": read, "cache_creation_input_tokens": written}
+    return {"input_tokens": 3} | counts | more
+
+
+def gpt(total, read):
+    return {"prompt_tokens": total, "prompt_tokens_details": {"cached_tokens": read}}
+
+
+@pytest.mark.parametrize(
+    "summed",
+    [
+        {"iterations": [claude(0, 5000, type="message"), claude(5000, 2000, type="message")]},
+        {"server_tool_use": {"web_search_requests": 1}},
+    ],
+)
+def test_a_server_tools_summed_usage_is_no_miss(direct, summed):
+    usages = [claude(5000, 7000, **summed), claude(7000, 900)]
+    assert later_causes(direct, "anthropic", ANTHROPIC, "claude-opus-5-5", usages) == []
+
+
+def test_a_change_of_speed_is_a_setting(direct):
+    usages, fields = [claude(0, 5000), claude(0, 5100)], [{}, {"speed": "fast"}]
+    found = later_causes(direct, "anthropic", ANTHROPIC, "claude-opus-5-5", usages, fields)
+    assert found == ["settings"]
+
+
+@pytest.mark.parametrize(
+    ("model", "read", "pause", "wanted"),
+    [
+        ("gpt-5.5", 8192, 0, []),
+        ("gpt-5.4", 9856, 0, []),
+        ("gpt-5.4", 8192, 0, ["provider"]),
+        ("gpt-6.2-sol", 0, 600, ["provider"]),
+        ("gpt-6.2-sol", 0, 2000, ["idle"]),
+    ],
+)
+def test_each_model_has_its_own_steps_and_lifetime(direct, model, read, pause, wanted):
+    usages = [gpt(9900, 0), gpt(10_000, read)]
+    assert later_causes(direct, "openai-chat", OPENAI, model, usages, pause=pause) == wanted
+
+
+def test_a_sliding_window_is_no_compaction(direct):
+    agent, chance = Agent(direct), random.Random(1)
+    for turn in range(20):
+        agent.say().messages[-2]["content"] = f"Answer {turn}. " * chance.choice([20, 120, 400])
+        agent.messages = agent.messages[-13:]
+        agent.send()
+    assert causes(agent) == ["history"] * 14
+
+
+def test_a_handoff_is_no_fault(direct):
+    agent = Agent(direct)
+    agent.use_tool().send()
+    agent.prompt = "You handle refunds.\n" + "Ask for the number of the order.\n" * 40
+    agent.say().send()
+    assert causes(agent) == ["handoff"] and agent.chat.stats()["avoidable"] == 0
+
+
+def test_a_skipped_request_is_said_to_be_skipped(direct):
+    chat = direct.session(name())
+    body = {"system": [{"text": PROMPT}], "messages": [{"role": "user", "content": "Hello"}]}
+    chat.record_usage(chat.prepare_request(body, "anthropic", ANTHROPIC), claude(0, 0))
+    assert "passed the request through, since the system prompt" in chat.explain()["text"]
+
+
+def test_rcds_own_update_is_not_blamed_on_the_provider(direct):
+    agent = Agent(direct)
+    for turn in range(8):
+        agent.prompt = f"{PROMPT}\n\n<documents>\n{prose(turn, 60)}\n</documents>"
+        agent.say().send()
+    assert "update" in causes(agent) and "provider" not in causes(agent)
+
+
+def test_an_observer_is_told_why_the_hosts_own_request_missed(direct):
+    agent = Agent(direct, endpoint=OPENAI, observe=True)
+    for turn in range(3):
+        agent.prompt = f"<memory>\n{prose(turn)}\n</memory>\n\n{PROMPT}"
+        agent.use_tool(4000).send()
+    agent.fields["tools"] = [tool(agent.api, "read")]
+    agent.use_tool().send()
+    agent.use_tool().send()
+    assert causes(agent) == ["system", "system", "tools"]
+
+
+@pytest.mark.parametrize(
+    "usage",
+    [
+        {"prompt_tokens": 5000, "completion_tokens": 9, "cached_tokens": 4800},
+        {"prompt_tokens": 5000, "completion_tokens": 9, "num_cached_tokens": 4800},
+        {"promptTokens": 5000, "completionTokens": 9, "numCachedTokens": 4800},
+        {"input_tokens": 5000, "output_tokens": 9, "input_token_details": {"cache_read": 4800}},
+    ],
+    ids=["Kimi", "Mistral", "Mistral's SDK", "LangChain"],
+)
+def test_usage_shapes(usage):
+    found = read_usage(usage)
+    assert (found.total, found.read, found.output) == (5000, 4800, 9)

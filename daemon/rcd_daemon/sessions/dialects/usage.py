@@ -9,6 +9,7 @@ from ..engine.state import Usage
 _MOST_TOKENS = 1 << 40
 _OUTPUT = (
     *("completion_tokens", "output_tokens", "outputTokens", "output", "predicted_n"),
+    "completionTokens",
     *("candidatesTokenCount", "candidates_token_count", "total_output_tokens"),
 )
 _THOUGHTS = ("thoughtsTokenCount", "thoughts_token_count", "total_thought_tokens")

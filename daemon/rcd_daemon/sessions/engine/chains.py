@@ -51,7 +51,7 @@ def follow(branch: Branch | None, situation: Situation, holds_updates: bool) -> 
         Pin("", seen.parts, prompt.layout, asked, asked),
         pin_tools(conversation),
         updates,
-        branch.cache_key if branch else family_key(conversation),
+        branch.cache_key if branch else family_key(situation),
         allowed=[tool.name for tool in conversation.tools()] if narrows else None,
         marks=[Mark(Area.MESSAGES, end)] if is_marked and end and profile.breakpoints else [],
     )

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from zlib import crc32
 
 from . import cost
-from .conversation import WHOLE, Area, Conversation, Mark, Situation
+from .conversation import WHOLE, Area, Conversation, Mark, Options, Situation
 from .hashing import DIGEST_SIZE, common_length, digest, digest_bytes
 from .prompt.outline import Outline
 from .state import Pin
@@ -45,9 +45,11 @@ class Shared(NamedTuple):
     note: dict[str, Any]
 
 
-def family_of(conversation: Conversation) -> bytes:
+def family_of(conversation: Conversation, options: Options) -> bytes:
     has_tools = bool(conversation.tools())
     words = _OWN_OPENING.split(conversation.prompt.text[:_FAMILY_CHARACTERS])[0]
+    if options.style.specific:  # such a section may come right after the first line
+        words = words.partition("\n")[0]
     opening = conversation.tools_digest if has_tools else words or conversation.history.digest_of(1)
     return digest([conversation.endpoint, conversation.model, opening])
 
@@ -57,8 +59,9 @@ def one_shots_after(count: int, was_read: bool) -> int:
     return max(count - _READ_IS_WORTH, 0) if was_read else min(count + 1, _MOST_ONE_SHOTS)
 
 
-def family_key(conversation: Conversation, shard: int = 0) -> str:
-    return f"rcd-{family_of(conversation).hex()}" + (f"-{shard}" if shard else "")
+def family_key(situation: Situation, shard: int = 0) -> str:
+    family = family_of(situation.conversation, situation.options)
+    return f"rcd-{family.hex()}" + (f"-{shard}" if shard else "")
 
 
 def compare(pin: Pin, situation: Situation) -> Shared:
@@ -71,9 +74,7 @@ def compare(pin: Pin, situation: Situation) -> Shared:
     if profile.key_scope == "conversation" and situation.hearsay.one_shots < ONE_SHOTS:
         key = f"rcd-{digest([situation.turn, conversation.history.digests]).hex()}"
     else:
-        key = family_key(
-            conversation, count // _KEY_REQUESTS if profile.key_scope == "spread" else 0
-        )
+        key = family_key(situation, count // _KEY_REQUESTS if profile.key_scope == "spread" else 0)
     newer: dict[str, Any] = {"opened": (since, count)}
     if not situation.may_mark:
         return Shared([], [], key, newer)

@@ -1,12 +1,12 @@
 """Words the advice, and chooses among pieces of it that would mend the same misses."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from .columns import NAMES_SECTION
 
-LIFETIMES = ("keep_warm", "retention", "marker_ttl")  # at most one of these is advised
+_LIFETIMES = ("keep_warm", "retention", "marker_ttl")  # at most one of these is advised
 _LEAST_SHARE = 0.01  # of an agent's bill, below which a saving is within the estimate's error
 _HAVE_FLAGS = ("observe", "keep_warm", "trust_user")  # which the proxy's user can pass
 _CAUSES = {
@@ -16,39 +16,36 @@ _CAUSES = {
     "specific": "unshared",
     "move": "unshared",
     "trim": "history",
-    **dict.fromkeys(LIFETIMES, "idle"),
+    **dict.fromkeys(_LIFETIMES, "idle"),
 }
 
 
-def kind_of(column: str) -> str:
-    return column.split(" ")[1]
+def is_about_pauses(name: str) -> bool:
+    """A piece of advice is named by its kind and its subject."""
+    return name.partition(" ")[0] in _LIFETIMES
 
 
 def worthwhile(savings: Mapping[str, float], spent: float) -> dict[str, float]:
-    """Of one agent's advice columns, those that pay."""
+    """Of what one agent could do, that which pays."""
     paying = {name: saves for name, saves in savings.items() if saves > _LEAST_SHARE * spent}
-    rivals = sorted((name for name in paying if kind_of(name) in LIFETIMES), key=paying.__getitem__)
+    rivals = sorted(filter(is_about_pauses, paying), key=paying.__getitem__)
     return {name: saves for name, saves in paying.items() if name not in rivals[:-1]}
 
 
-def worded(
-    agent: str, savings: Mapping[str, float], sections: Mapping[str, str]
-) -> Iterator[dict[str, Any]]:
-    """`sections` has the names that the columns' codes stand for, as far as sessions keep them."""
-    for column, saves in savings.items():
-        kind, _, subject = column.removeprefix("advice ").partition(" ")
-        if kind in NAMES_SECTION and not (subject := sections.get(subject, "")):
-            continue
-        text, options = _words(kind, subject)
-        yield {
-            "text": text,
-            "saves": saves,
-            "agent": agent,
-            "cause": _CAUSES[kind],
-            "kind": kind,
-            "options": options,
-            "config": _config(agent, options) if kind not in _HAVE_FLAGS else None,
-        }
+def worded(agent: str, name: str, sections: Callable[[], Mapping[str, str]]) -> dict[str, Any]:
+    """`sections` has the names that codes stand for. Without its name, there is no advice."""
+    kind, _, subject = name.partition(" ")
+    if kind in NAMES_SECTION and not (subject := sections().get(subject, "")):
+        return {}
+    text, options = _words(kind, subject)
+    return {
+        "text": text,
+        "agent": agent,
+        "cause": _CAUSES[kind],
+        "kind": kind,
+        "options": options,
+        "config": None if kind in _HAVE_FLAGS else _config(agent, options),
+    }
 
 
 def _words(kind: str, subject: str) -> tuple[str, dict[str, Any]]:

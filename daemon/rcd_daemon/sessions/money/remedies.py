@@ -30,9 +30,11 @@ def of_miss(
     """`before` is the session as the engine found it, so that other options can be tried on it."""
     match = outcome.match
     if match and turn.cause == "history" and match.course is Course.SLID:
-        # Cut by half at a time, a history still loses about as much as each request adds.
+        # Cut by half at a time, a history loses about as much as it drops, beside what is new.
         history = situation.conversation.history
-        return Remedy("trim", rest=2 * history.sizes[-1] * 2 // len(history))
+        new = history.sizes[-1] - history.sizes[max(history.last_reply - 1, 0)]
+        dropped = max(match.branch.history_size + new - history.sizes[-1], 0)
+        return Remedy("trim", rest=new + dropped) if dropped < history.sizes[-1] / 2 else None
     if not (match and match.change and match.verdict and turn.cause == "system"):
         return None
     for kind, subject, options in _trials(match.change, match.verdict.need, situation.options):

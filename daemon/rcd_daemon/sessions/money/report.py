@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -15,7 +15,7 @@ from ..store.contract import Tally
 from ..store.keeper import Keeper
 from . import advice
 from .books import BOOK, PERIOD, ledger_of
-from .columns import NAMES_SECTION, Line, section_code
+from .columns import Line, section_code
 from .estimate import Tokens
 from .prices import Prices, Rates
 
@@ -23,6 +23,8 @@ NO_AGENT = "(no agent)"
 GONE = "(expired or forgotten)"
 
 Figures = dict[str, float]  # dollars by column, and counts by their whole name
+# Advice on a model without a price is weighed in plain input tokens, at the usual multiples.
+_UNPRICED, _IN_PLAIN_TOKENS = "unpriced ", (1, 0.1, 1.25, 2, 0)
 _KINDS = {kind: number for number, kind in enumerate(Tokens._fields)}
 
 
@@ -53,10 +55,8 @@ def report(
 
     everything = (("", tally) for tally in keeper.store.tallies(BOOK, since))
     cells = _priced(everything if sessions is None else ledgers(), prices)
-    advised = {
-        agent: advice.worthwhile(_under("advice ", figures), figures.get("spent", 0))
-        for agent, figures in _summed(cells, "agent").items()
-    }
+    agents = _summed(cells, "agent")
+    advised = {agent: _worthwhile(figures) for agent, figures in agents.items()}
     _count_pauses_as_avoidable(cells, advised)
     total = _sum(cells.values())
     if by == "session" and sessions is None:
@@ -68,27 +68,53 @@ def report(
     else:
         groups = _summed(cells, by)
 
-    kinds = {advice.kind_of(column) for savings in advised.values() for column in savings}
-    named = states().values() if kinds.intersection(NAMES_SECTION) else ()
-    sections = {section_code(name): name for state in named for name in state.sections}
-    pieces = [p for agent, saves in advised.items() for p in advice.worded(agent, saves, sections)]
-    causes = [
-        {"cause": column.removeprefix("miss "), "cost": cost}
-        | {"tokens": -int(total.get(f"{column}:read", 0)), "avoidable": column[5:] in AVOIDABLE}
-        for column, cost in _under("miss ", total).items()
-    ]
     return {
         "since": since or None,
         "by": by,
         "total": _group("total", total),
         "groups": _groups(groups, by),
         "days": _groups(_summed(cells, "day"), "day"),
-        "causes": sorted(causes, key=lambda cause: (-cause["cost"], -cause["tokens"])),
-        "advice": sorted(pieces, key=lambda piece: -piece["saves"]),
+        "causes": _causes(total),
+        "advice": _advice(agents, advised, states),
         "unpriced_models": sorted(
             {c.model for c, f in cells.items() if c.rates is None and "count:unpriced_tokens" in f}
         ),
     }
+
+
+def _worthwhile(figures: Figures, unit: str = "") -> Figures:
+    return advice.worthwhile(_under(unit + "advice ", figures), figures.get(unit + "spent", 0))
+
+
+def _advice(
+    agents: dict[str, Figures],
+    advised: dict[str, Figures],
+    states: Callable[[], dict[str, SessionState]],
+) -> list[dict[str, Any]]:
+    @cache
+    def sections() -> dict[str, str]:
+        return {section_code(name): name for s in states().values() for name in s.sections}
+
+    pieces = []
+    for agent, figures in agents.items():
+        dollars, tokens = advised[agent], _worthwhile(figures, _UNPRICED)
+        for name in dollars | tokens:
+            if piece := advice.worded(agent, name, sections):
+                saves = {
+                    "saves": dollars.get(name, 0.0),
+                    "saves_tokens": round(tokens.get(name, 0)),
+                }
+                pieces.append(piece | saves)
+    return sorted(pieces, key=lambda piece: (-piece["saves"], -piece["saves_tokens"]))
+
+
+def _causes(total: Figures) -> list[dict[str, Any]]:
+    costs = _under("miss ", total)
+    tokens = {cause: -int(total.get(f"miss {cause}:read", 0)) for cause in costs}
+    return [
+        {"cause": c, "cost": costs[c], "tokens": tokens[c], "avoidable": c in AVOIDABLE}
+        for c in sorted(costs, key=lambda cause: (-costs[cause], -tokens[cause]))
+    ]
 
 
 def _priced(tallies: Iterable[tuple[str, Tally]], prices: Prices) -> dict[Cell, Figures]:
@@ -121,6 +147,9 @@ def _figures(counts: dict[str, int], rates: Rates | None) -> Figures:
             figures[name] = count
         if kind is not None:
             figures[column] = figures.get(column, 0) + (count * rates[kind] if rates else 0)
+            if not rates:
+                plain = _UNPRICED + column
+                figures[plain] = figures.get(plain, 0) + count * _IN_PLAIN_TOKENS[kind]
     unpriced = "count:unreported" if rates else "count:turns"
     figures["count:unpriced"] = counts.get(unpriced, 0)
     if not rates and (tokens := sum(counts.get(f"spent:{kind}", 0) for kind in _KINDS)):
@@ -131,13 +160,14 @@ def _figures(counts: dict[str, int], rates: Rates | None) -> Figures:
 def _count_pauses_as_avoidable(cells: dict[Cell, Figures], advised: dict[str, Figures]) -> None:
     """A cache that expires is avoidable only as far as keeping it would pay."""
     for cell, figures in cells.items():
-        for column in advised.get(cell.agent, ()):
-            if advice.kind_of(column) in advice.LIFETIMES:
-                figures["avoidable"] = figures.get("avoidable", 0) + figures.get(column, 0)
+        for name in filter(advice.is_about_pauses, advised.get(cell.agent, ())):
+            figures["avoidable"] = figures.get("avoidable", 0) + figures.get(f"advice {name}", 0)
 
 
 def _under(prefix: str, figures: Figures) -> Figures:
-    return {name: n for name, n in figures.items() if name.startswith(prefix) and ":" not in name}
+    """The columns whose names open with this, by the rest of their names."""
+    columns = (name for name in figures if name.startswith(prefix) and ":" not in name)
+    return {name.removeprefix(prefix): figures[name] for name in columns}
 
 
 def _sum(several: Iterable[Figures]) -> Figures:
