@@ -3,6 +3,7 @@
 Real agents' requests come from the folder in AGENT_RECORDINGS.
 """
 
+import os
 import random
 import statistics
 import tempfile
@@ -79,6 +80,11 @@ def _seconds(call):
     return time.perf_counter() - start
 
 
+def _cpu_of_reports(daemon):
+    fields = Path(f"/proc/{daemon.process.pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[13]) + int(fields[14])) / os.sysconf("SC_CLK_TCK")  # of its children
+
+
 def _speed():
     with Daemon() as daemon:
         fill(daemon.state)
@@ -86,9 +92,13 @@ def _speed():
         assert rcd.report("all")["total"]["turns"] == TURNS
         asked = {f"by {by}": {"by": by} for by in ("agent", "model", "day", "session")}
         for what, args in (asked | {"of one session": {"sessions": ["session 1"]}}).items():
+            before = _cpu_of_reports(daemon)
             took = min(_seconds(lambda a=args: rcd.report("all", **a)) for _ in range(3))
+            figures = (
+                f"{show(took, 's')} ({show((_cpu_of_reports(daemon) - before) / 3, 's')} of CPU)"
+            )
             verdict = "1 s, " + ("met" if took < 1 else "**missed**")
-            yield f"| A report {what}, with a million turns | {show(took, 's')} | {verdict} |"
+            yield f"| A report {what}, with a million turns | {figures} | {verdict} |"
 
         chat = daemon.client().session("live")
         body = {"model": "m", "messages": [{"role": "user", "content": "Hello"}]}
@@ -116,7 +126,8 @@ def _bookkeeping(kind, length, turns=150):
             body = shops[0].body(said[: length + 2 * number + 1], marks=("system", "last"))
             size = 150 * (length + 2 * number) + 2500
             usage = {"input_tokens": 3, "cache_read_input_tokens": size - 300, "output_tokens": 9}
-            for shop, taken, keeps_books in zip(shops, times, (True, False), strict=True):
+            sides = list(zip(shops, times, (True, False), strict=True))
+            for shop, taken, keeps_books in sides[:: 1 if number % 2 else -1]:
                 with ExitStack() as stack:
                     if not keeps_books:
                         stack.enter_context(patch.object(books, "put_turn", _only_store))

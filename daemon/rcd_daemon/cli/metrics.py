@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from rcd_client import Client
-from rcd_daemon.cli.output import fail
+from rcd_daemon.cli.output import fail, safe
 
 if TYPE_CHECKING:
     from prometheus_client import Metric
@@ -91,7 +91,7 @@ class _Collector:
 
     def _labelled(self) -> Iterator[tuple[str, dict[str, Any]]]:
         for rank, group in enumerate(self._report["groups"]):
-            label = group["name"][:_LABEL_CHARACTERS].encode(errors="replace").decode()
+            label = safe(group["name"][:_LABEL_CHARACTERS])
             yield label if rank < _AGENTS else _OTHERS, group
 
     def _by_agent(self, field: str) -> Counter[tuple[str]]:

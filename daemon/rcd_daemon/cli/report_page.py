@@ -9,6 +9,7 @@ from xml.etree.ElementTree import Element, SubElement, tostring
 from rcd_daemon.cli import report_words as words
 
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
+_NO_ADVICE = "No option would pay. The command rcd explain shows what changed before each miss."
 _ROWS = 25  # of a table, before the rest is folded away
 
 
@@ -89,7 +90,7 @@ def _days(main: Element, report: dict[str, Any]) -> None:
 def _advice(main: Element, report: dict[str, Any]) -> None:
     _add(main, "h2", "What to change")
     if not report["advice"]:
-        _add(main, "p", "rcd knows of no change that would pay.", "quiet")
+        _add(main, "p", _NO_ADVICE, "quiet")
     parent = main
     for number, piece in enumerate(report["advice"]):
         if number == _ROWS:

@@ -159,6 +159,17 @@ def test_a_long_lived_session_keeps_its_total_in_bounded_room(rcd):
     assert [rcd.report("all", sessions=s)["total"]["turns"] for s in (["s"], None)] == [0, 200]
 
 
+def test_the_sums_leave_room_for_sessions(rcd):
+    rcd.restart({"sessions": {"max_megabytes": 0.5}})
+    for number in range(700):
+        rcd.now += HOUR
+        turn(rcd, used(1000), session=f"s{number}", agent=f"{number:0900}")
+    assert len(rcd.list_sessions()) > 20
+    assert (
+        50 < rcd.report("all")["total"]["turns"] < 700 and rcd.report("20h")["total"]["turns"] == 21
+    )
+
+
 @pytest.mark.parametrize("since", ["", "soon", "7", "-1d", "7 days", -5, float("nan"), [1]])
 def test_a_bad_period_is_named(rcd, since):
     with pytest.raises(BadRequest, match="since"):

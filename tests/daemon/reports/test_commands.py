@@ -95,7 +95,7 @@ def test_metrics_have_bounded_labels_that_add_up(daemon, rcd, tmp_path):
     families = text_string_to_metric_families(daemon.cli("metrics").stdout)
     samples = {family.name: family.samples for family in families}
     spent = {sample.labels["agent"]: sample.value for sample in samples["rcd_spent_dollars"]}
-    assert len(spent) == 21 and {MARKUP, "(other)"} <= spent.keys()
+    assert len(spent) == 21 and {MARKUP.replace("\x1b", "\\x1b"), "(other)"} <= spent.keys()
     assert sum(spent.values()) == approx(rcd.report()["total"]["spent"])
     misses = {sample.labels["area"]: sample.value for sample in samples["rcd_cache_misses"]}
     assert misses["templates"] == rcd.status()["areas"]["templates"]["misses"] > 0

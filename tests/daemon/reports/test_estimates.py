@@ -144,3 +144,11 @@ def test_a_turn_that_goes_on_reads_the_store_once(shops, monkeypatch, observe):
     for turn, prompt in enumerate(prompts[1:], 1):
         shop.send(turn, prompt, **MARKED)
     assert shop.chat().stats(last=0)["turns"] == 6
+
+
+def test_an_observer_promises_no_sharing_across_the_hosts_own_cache_keys(shops):
+    shop, observer = shops("gpt-6.2"), shops("gpt-6.2", observe=True)
+    for each in (shop, observer):
+        for name in "abcdef":
+            each.relay(each.endpoint, each.body(0, seed=name) | {"prompt_cache_key": name}, name)
+    assert observer.total["would_save"] == approx(shop.bare_bill - shop.bill, abs=0.02 * shop.bill)

@@ -6,7 +6,7 @@ import pytest
 
 from rcd_client import BadRequest
 from rcd_daemon.sessions.dialects.usage import read_usage
-from tests.benchmarks.scenarios import prose
+from tests.benchmarks.scenarios import RULES, prose
 from tests.daemon.sessions.agent import ANTHROPIC, OPENAI, PROMPT, Agent, name, tool
 from tests.support.provider import Model
 from tests.support.provider_rules import Refusal
@@ -253,8 +253,8 @@ def test_a_skipped_request_is_said_to_be_skipped(direct):
 def test_rcds_own_update_is_not_blamed_on_the_provider(direct):
     agent = Agent(direct)
     for turn in range(8):
-        agent.prompt = f"{PROMPT}\n\n<documents>\n{prose(turn, 60)}\n</documents>"
-        agent.say().send()
+        agent.prompt = f"{RULES}\n\n<documents>\n{prose(turn // 2, 80)}\n</documents>"
+        agent.say(prose(("question", turn), 20)).send()
     assert "update" in causes(agent) and "provider" not in causes(agent)
 
 

@@ -1,13 +1,15 @@
 """Why a request misses the cache: foreseen from its bytes, then priced from its usage."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
+from ..profiles import Profile
 from . import tools
 from .branches import Course, Match
 from .conversation import Area, Situation, Trait
 from .prompt.change import Change
-from .routes import has_expired
-from .state import Turn
+from .routes import Route, has_expired
+from .state import Turn, Update
 from .step import Outcome
 
 # Misses that a change to the host would prevent.
@@ -83,34 +85,10 @@ def _drift(
     index = conversation.first_message + match.shared
     if match.course is Course.COMPACTED:
         return "compaction", f"history rewritten at message {index} by compaction"
-    change, verdict = match.change, match.verdict
-    is_changed = not (match.same_prompt and match.same_tools)
-    if turn.is_observed and route.match and is_changed:  # the updates were not sent
-        if not match.same_tools:
-            told = tools.told(branch.tools, branch.updates)
-            return "tools", f"tools changed: {tools.describe_change(told, conversation.tools())}"
-        return "system", f"system prompt changed: {_changed_line(change) if change else 'its form'}"
-    if turn.is_observed and not is_changed:
-        pass  # whatever rcd would have done with its pin, the host's request is as it was
-    elif route.match is None:
-        is_other = change and verdict and verdict.rules_removed > change.kept_size
-        if not match.is_related or (is_other and not match.same_tools):
-            return "handoff", "another agent took over the conversation, with its own prompt"
-        if has_expired(branch, situation):
-            return "", ""  # the cache was gone, whatever else changed
-        if route.tools.given != branch.tools.given:
-            told = tools.told(branch.tools, branch.updates)
-            return "tools", f"tools changed: {tools.describe_change(told, route.tools.tools)}"
-        if list(route.pin.parts) != list(branch.pin.parts) or (match.shared and branch.updates):
-            if change:
-                return "system", f"system prompt changed: {_changed_line(change)}"
-            return "system", "the system prompt was pinned afresh, to stay within rcd's rules"
-    elif taken_back := [u for u in branch.updates[route.kept :] if u.position < match.shared]:
-        at = conversation.first_message + taken_back[0].position - 1
-        return (
-            "update",
-            f"rcd took back the text that it had sent at message {at}, as it was replaced",
-        )
+    if route.match is None and has_expired(branch, situation) and not _is_handoff(match):
+        return "", ""  # the cache was gone, whatever else changed
+    if found := _head_drift(turn, situation, route, match):
+        return found
     if match.course is Course.SLID:
         return (
             "history",
@@ -127,6 +105,52 @@ def _drift(
     if match.course is Course.BRANCHED and match.shared < len(conversation.history):
         return "branch", f"history rewritten at message {index} by an edit or a branch"
     return "", ""
+
+
+def _is_handoff(match: Match) -> bool:
+    change, verdict = match.change, match.verdict
+    is_other = change and verdict and verdict.rules_removed > change.kept_size
+    return not match.is_related or bool(is_other and not match.same_tools)
+
+
+def _head_drift(
+    turn: Turn, situation: Situation, route: Route, match: Match
+) -> tuple[str, str] | None:
+    """What differs in the tools, the prompt or the updates, as they are really sent."""
+    branch, conversation = match.branch, situation.conversation
+    if route.match is None and _is_handoff(match):
+        return "handoff", "another agent took over the conversation, with its own prompt"
+    if turn.is_observed:
+        new_tools, new_prompt = not match.same_tools, not match.same_prompt
+    elif route.match is None:
+        new_tools = route.tools.given != branch.tools.given
+        same_pin = list(route.pin.parts) == list(branch.pin.parts)
+        new_prompt = not same_pin or bool(match.shared and branch.updates)
+    else:
+        was, now = (changes_front(u, situation.profile) for u in (branch.updates, route.updates))
+        new_tools, new_prompt = now and not was, False
+    if new_tools:
+        told = tools.told(branch.tools, branch.updates)
+        return "tools", f"tools changed: {tools.describe_change(told, conversation.tools())}"
+    if new_prompt and match.change:
+        return "system", f"system prompt changed: {_changed_line(match.change)}"
+    if new_prompt and turn.is_observed:
+        return "system", "system prompt changed: the same text, in another form"
+    if new_prompt:
+        return "system", "the system prompt was pinned afresh, to stay within rcd's rules"
+    taken_back = [u for u in branch.updates[route.kept :] if u.position < match.shared]
+    if taken_back and not turn.is_observed:
+        at = conversation.first_message + taken_back[0].position - 1
+        return (
+            "update",
+            f"rcd took back the text that it had sent at message {at}, as it was replaced",
+        )
+    return None
+
+
+def changes_front(updates: Sequence[Update], profile: Profile) -> bool:
+    """Anthropic puts hidden text before a request that changes tools, so the first one misses."""
+    return profile.inline_tools and any(update.carrier == "tools" for update in updates)
 
 
 def _lacks_breakpoint(turn: Turn, situation: Situation, outcome: Outcome) -> bool:

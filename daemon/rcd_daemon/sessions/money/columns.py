@@ -26,6 +26,7 @@ from .estimate import Tokens, other_tokens
 TIERS = (0, 32_000, 100_000, 128_000, 200_000, 256_000, 272_000, 512_000, 524_288)
 NAMES_SECTION = ("volatile", "specific")
 _WARM_LIFETIMES = (3, 6, 12)  # for which keeping a cache warm is weighed
+_HOUR = 3600
 _RENEW_AT = 0.9  # of a lifetime, as the client does
 _MENDED_BY_RCD = ("system", "tools", "no_breakpoint")
 
@@ -123,7 +124,9 @@ def _lifetimes(turn: Turn, real: Tokens, expired: int) -> Iterator[tuple[str, To
     if turn.longest_ttl > turn.ttl:
         after = real.reading(expired) if turn.idle <= turn.longest_ttl else real
         after = after._replace(written=0, written_long=after.written_long + after.written)
-        kind = "marker_ttl" if "markers" in turn.given else "retention"
+        kind = (
+            "marker_ttl" if "markers" in turn.given and turn.longest_ttl == _HOUR else "retention"
+        )
         yield f"advice {kind}", real.plus(after, -1)
     if write_price <= 1:
         return

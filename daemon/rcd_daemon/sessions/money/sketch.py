@@ -8,9 +8,10 @@ from zlib import crc32
 
 from cachetools import LRUCache, cached
 
+from ..engine.causes import changes_front
 from ..engine.conversation import WHOLE, Area, Conversation, Mark, Speaker, Tool
-from ..engine.hashing import DIGEST_SIZE
-from ..engine.state import Pin, Update
+from ..engine.hashing import DIGEST_SIZE, digest_bytes
+from ..engine.state import Update
 from ..engine.step import Intents
 from ..profiles import Profile
 
@@ -65,15 +66,25 @@ def as_intended(
     ttl: float,
 ) -> Sketch:
     """The request that rcd would make of it, with markers of its own that last for `ttl`."""
-    pin: Pin = intents.pin
+    pin, tools = intents.pin, _tools(intents.tools.given, intents.tools.tools)
+    if changes_front(intents.updates, profile):
+        tools = _set_apart(tools, b"changes")
+    if profile.caches == "breakpoints" and (key := conversation.settings.get("prompt_cache_key")):
+        tools = _set_apart(tools, key)  # rcd keeps the host's key, and others may not share it
     layers = (
-        _tools(intents.tools.given, intents.tools.tools),
+        tools,
         _prompt(crc32(pin.id.encode()).to_bytes(4), pin.parts, pin.cuts),
         _messages(conversation, intents.updates),
     )
     kept = {m: life for m, life in marks.items() if not (intents.vacate and m > intents.vacate)}
     implicit = {} if intents.explicit else _implicit(conversation, profile, ttl)
     return _marked(layers, implicit | dict.fromkeys(intents.marks, ttl) | kept, profile)
+
+
+def _set_apart(layer: Layer, salt: bytes) -> Layer:
+    """The same layer, in a cache that only requests with this salt share."""
+    name = digest_bytes(layer.name + salt)
+    return Layer(name, (name[:WIDTH] + layer.hashes[WIDTH:])[: len(layer.hashes)], layer.sizes)
 
 
 def _implicit(conversation: Conversation, profile: Profile, ttl: float) -> dict[Mark, float]:

@@ -20,6 +20,7 @@ _SWEEP_WRITES = 256
 _SWEEP_BYTES = 4 * MEBIBYTE
 _TRIM_TURNS = 64  # a session's turns are trimmed once in about this many, since it walks them all
 _NOTES_SHARE = 0.25  # of the file, which notes may keep when it is full
+_TALLIES_SHARE = 0.25
 _NOTE_BYTES = 60  # that a note takes beyond its value
 
 
@@ -146,6 +147,7 @@ class SqliteStore:
         db.execute("DELETE FROM sessions WHERE used < ?", (self._oldest_kept(),))
         if self._is_too_large(db):
             self._trim_notes(db)
+            self._trim_tallies(db)
         (count,) = db.execute("SELECT count(*) FROM sessions").fetchone()
         if count > bounds.max_sessions or self._is_too_large(db):
             for (row,) in db.execute("SELECT id FROM sessions ORDER BY used, id").fetchall():
@@ -160,6 +162,15 @@ class SqliteStore:
             "OVER (ORDER BY expires DESC ROWS UNBOUNDED PRECEDING) AS size FROM notes) "
             "WHERE size > ?)",
             (_NOTE_BYTES, self._bounds.max_megabytes * MEBIBYTE * _NOTES_SHARE),
+        )
+
+    def _trim_tallies(self, db: sqlite3.Connection) -> None:
+        """Keeps the latest periods, or the sums would in time leave no room for sessions."""
+        db.execute(
+            "DELETE FROM tallies WHERE period <= (SELECT max(period) FROM (SELECT period, "
+            "sum(length(key) + length(counts)) OVER (ORDER BY period DESC) AS size FROM tallies) "
+            "WHERE size > ?)",
+            (self._bounds.max_megabytes * MEBIBYTE * _TALLIES_SHARE,),
         )
 
     def _is_too_large(self, db: sqlite3.Connection) -> bool:
