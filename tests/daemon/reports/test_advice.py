@@ -136,6 +136,15 @@ def test_an_observer_is_told_to_let_rcd_work(shops):
     keeps_its_promise(advised(before, "observe"), before, after)
 
 
+def test_a_change_that_the_next_conversation_must_cache_is_no_saving(shops):
+    before, after = shops("local"), shops("local", trust_user=True)
+    for shop in (before, after):
+        for turn in range(12):
+            shop.send(turn, "You sell.\n" + "Be kind.\n" * (turn > 9) + RULES)
+        shop.send(0, f"You sell.\nBe kind.\n{RULES}", "next")
+    keeps_its_promise(advised(before, "trust_user"), before, after)
+
+
 def test_a_section_of_rules_is_never_called_volatile(shops):
     shop = shops("local")
     for turn in range(8):

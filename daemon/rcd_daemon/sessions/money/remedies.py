@@ -41,8 +41,12 @@ def of_miss(
         route = step(before, situation._replace(options=options)).route
         if route.match and route.spend.reused > outcome.route.spend.reused:
             added = max(route.spend.total - outcome.route.spend.total, 0)
-            replays = sum(update.is_bulk for update in route.updates) == 0
+            replays = not any(update.is_bulk for update in route.updates)
             fresh = route.spend.total - route.spend.reused
+            if not any(trend.running and trend.times > 1 for trend in match.trends.values()):
+                # A change that stays is only put off: the next conversation must cache it.
+                head = outcome.route.spend.total - situation.conversation.history.sizes[-1]
+                fresh += max(head - outcome.route.spend.reused, 0)
             return Remedy(kind, subject, fresh, added, added * match.branch.requests * replays)
     return None
 
