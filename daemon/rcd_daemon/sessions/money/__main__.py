@@ -1,6 +1,7 @@
 """Makes one report for the daemon: its arguments come on standard input, and its reply goes out."""
 
 import gc
+import os
 import sys
 
 from rcd_daemon import config
@@ -8,6 +9,9 @@ from rcd_daemon.sessions.service import Sessions
 from rcd_protocol import errors, location
 from rcd_protocol.messages import pack, unpack
 
+_NICENESS = 3  # requests come first, but a busy machine must still finish a report in time
+
+os.nice(_NICENESS)
 gc.disable()  # it would walk the table of prices again and again, in a process that soon ends
 try:
     sessions = Sessions(location.state_directory(), config.load())

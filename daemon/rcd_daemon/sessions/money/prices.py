@@ -29,16 +29,19 @@ Rates = tuple[float, ...]  # in the order of the fields of `Tokens`
 class Prices:
     def __init__(self, config: Config) -> None:
         self._config = config
-        self._rates: dict[tuple[object, ...], Rates | None] = {}
+        self._sources: dict[Line, Any] = {}
+        self._rates: dict[tuple[Line, int], Rates | None] = {}
 
     def rates(self, line: Line, time: float) -> Rates | None:
         """None for a model without a price."""
-        listed = self._declared(line) or _listed(line.endpoint, line.model)
-        if listed is not None and not isinstance(listed, dict):
-            listed = listed.get_prices(datetime.fromtimestamp(time, UTC))
-        key = line[1:], id(listed)
-        if key not in self._rates:
-            self._rates[key] = None if listed is None else self._completed(line, listed)
+        if line not in self._sources:
+            self._sources[line] = self._declared(line) or _listed(line.endpoint, line.model)
+        if (listed := self._sources[line]) is None:
+            return None
+        if not isinstance(listed, dict):
+            listed = listed.get_prices(_moment(time))
+        if (key := (line, id(listed))) not in self._rates:
+            self._rates[key] = self._completed(line, listed)
         return self._rates[key]
 
     def _declared(self, line: Line) -> Any:
@@ -64,6 +67,11 @@ class Prices:
         long_write = given.get("long_write", max(write, given["input"] * profile.long_write))
         rates = given["input"], given.get("read", read), write, long_write, given["output"]
         return tuple(rate / _MILLION for rate in rates)
+
+
+@cache
+def _moment(time: float) -> datetime:
+    return datetime.fromtimestamp(time, UTC)
 
 
 def _in_tier(price: Any, tier: int) -> float:

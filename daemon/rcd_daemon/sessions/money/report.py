@@ -1,7 +1,7 @@
 """From the books' sums of tokens to a report in dollars."""
 
 import time
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from typing import Any, NamedTuple
@@ -171,9 +171,10 @@ def _under(prefix: str, figures: Figures) -> Figures:
 
 
 def _sum(several: Iterable[Figures]) -> Figures:
-    total: Counter[str] = Counter()
+    total: Figures = defaultdict(float)
     for figures in several:
-        total.update(figures)
+        for name, figure in figures.items():
+            total[name] += figure
     return dict(total)
 
 
