@@ -75,6 +75,7 @@ class Prepared(NamedTuple):
     headers: Mapping[str, str] = MappingProxyType({})  # the caller's, with rcd's additions
     session: str | None = None
     cache: Mapping[str, float] | None = None  # the endpoint's ttl, and its read and write prices
+    warmup: int | None = None  # in place of `id`, by which only its errors are recorded
 
 
 def freeze_system(
@@ -218,6 +219,7 @@ def _prepare(
         {name: value for name, value in headers.items() if name.lower() not in added} | added,
         reply["session"],
         reply["cache"],
+        reply.get("warmup"),
     )
 
 
@@ -254,7 +256,7 @@ def record_usage(
 
 def record_error(chat: Chat, request: Prepared, status: int, text: object) -> Steps[bool]:
     """Whether to prepare the body again and send it, which is then the host's own request."""
-    if not _is_counted(request):
+    if not (_is_counted(request) or request.warmup):
         return False
     text = text.decode(errors="replace") if isinstance(text, bytes) else str(text)
     steps = _about(chat, request, "record_error", status=int(status), text=text)
@@ -263,7 +265,8 @@ def record_error(chat: Chat, request: Prepared, status: int, text: object) -> St
 
 
 def _about(chat: Chat, request: Prepared, method: str, /, **args: Any) -> Steps[Any]:
-    return ask(method, session=request.session or chat.name, request=request.id, **args)
+    number = request.id or request.warmup
+    return ask(method, session=request.session or chat.name, request=number, **args)
 
 
 def _is_counted(request: Prepared) -> bool:

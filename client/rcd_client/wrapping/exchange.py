@@ -114,9 +114,9 @@ class Exchange:
             self._prepared = prepared._replace(body=None)  # a stream may outlast the need for it
             started = now()
             reply = await send(changed, headers)
-            if prepared.id is None:
+            if not (prepared.id or prepared.warmup):
                 break
-            if reply.status < 300:
+            if reply.status < 300 and prepared.id:
                 is_ours = _asks_for_usage(prepared.body) and not _asks_for_usage(body)
                 # ChatGPT's own backend names no type for its streams.
                 kind = reply.content_type or ("text/event-stream" if body.get("stream") else "")

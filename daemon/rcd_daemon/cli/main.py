@@ -8,6 +8,7 @@ import sys
 from rcd_daemon.cli.output import fail
 from rcd_protocol import __version__
 from rcd_protocol.errors import RcdError
+from rcd_protocol.location import require_linux
 
 # A command's module has `configure(parser)`, and `run(args)`, which returns the exit status. Only
 # the chosen one is imported, which keeps the commands quick to start.
@@ -55,6 +56,10 @@ def main(argv: list[str] | None = None) -> int:
         argv = [*argv[1:], "--help"]
     if argv and argv[0] in COMMANDS:
         module, summary = COMMANDS[argv[0]]
+        try:
+            require_linux()
+        except RcdError as error:
+            return fail(str(error))
         command = importlib.import_module(f"rcd_daemon.cli.{module}")
         parser = argparse.ArgumentParser(
             f"rcd {argv[0]}", description=summary, formatter_class=_formatter

@@ -20,7 +20,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--port", type=_port, default=0, metavar="N", help="keep this port, and so the base URL"
     )
     parser.add_argument(
-        "--trust-user", action="store_true", help="whoever types the messages owns the agent"
+        "--trust-user",
+        action="store_const",
+        const=True,  # and else None, so that config.toml decides
+        help="whoever types the messages owns the agent",
     )
     parser.add_argument("--observe", action="store_true", help="count requests, and change none")
     parser.add_argument(

@@ -6,6 +6,7 @@ from importlib.resources import files
 from typing import Any
 from xml.etree.ElementTree import Element, SubElement, tostring
 
+from rcd_client.money_words import Group, dollars, is_unpriced, saved
 from rcd_daemon.cli import report_words as words
 
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
@@ -41,8 +42,8 @@ def _add(parent: Element, tag: str, text: str = "", kind: str = "", /, **more: s
 
 def _totals(main: Element, report: dict[str, Any]) -> None:
     total = report["total"]
-    if not words.is_unpriced(total):
-        gain, cards = words.saved(total), _add(main, "dl", "", "cards")
+    if not is_unpriced(total):
+        gain, cards = saved(total), _add(main, "dl", "", "cards")
         for title, amount, kind in (
             ("Spent", total["spent"], ""),
             ("Without rcd", total["without_rcd"], ""),
@@ -51,7 +52,7 @@ def _totals(main: Element, report: dict[str, Any]) -> None:
         ):
             card = _add(cards, "div", "", "card")
             _add(card, "dt", title)
-            _add(card, "dd", words.dollars(amount), kind)
+            _add(card, "dd", dollars(amount), kind)
     _add(main, "p", words.summary(total))
     for caveat in words.caveats(report):
         _add(main, "p", caveat, "caveat")
@@ -71,13 +72,13 @@ def _days(main: Element, report: dict[str, Any]) -> None:
     )
     axis = _add(chart, "div", "", "axis")
     for share in (1, 0.5, 0):
-        _add(axis, "span", words.dollars(top * share))
+        _add(axis, "span", dollars(top * share))
     bars = _add(chart, "div", "", "bars")
     first, last = date.fromisoformat(min(days)), date.fromisoformat(max(days))
     for number in range((last - first).days + 1):
         name = str(first + timedelta(number))
         spent, bare = (days.get(name, {}).get(key, 0) for key in ("spent", "without_rcd"))
-        title = f"{name}: {words.dollars(spent)}, or {words.dollars(bare)} without rcd"
+        title = f"{name}: {dollars(spent)}, or {dollars(bare)} without rcd"
         pair = _add(bars, "div", title=title)
         for amount, kind in ((spent, "spent"), (bare, "bare")):
             _add(pair, "i", "", kind, style=f"height:{amount / top:.2%}")
@@ -129,9 +130,7 @@ def _folded(parent: Element, summary: str) -> Element:
     return details
 
 
-def _figures(
-    parent: Element, title: str, groups: Sequence[words.Group], report: dict[str, Any]
-) -> None:
+def _figures(parent: Element, title: str, groups: Sequence[Group], report: dict[str, Any]) -> None:
     rows = [[group["name"], *words.cells(group, report)] for group in groups]
     _table(parent, [title, *words.titles(report)], rows)
 

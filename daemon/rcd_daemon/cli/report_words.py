@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-Group = dict[str, Any]
+from rcd_client.money_words import Group, counted, dollars, is_unpriced, saved, verdict
 
 NOTHING = "No turns in this time. A turn is a request that went through a session."
 ESTIMATES = "All figures are estimates, from reported usage and list prices."
@@ -28,47 +28,16 @@ CAUSES = {
 }
 
 
-def dollars(amount: float) -> str:
-    """An amount below ten cents keeps four places, so that it does not pass for nothing."""
-    if 0 < abs(amount) < 0.00005:
-        return "<$0.0001" if amount > 0 else "-<$0.0001"
-    places = 4 if 0 < abs(amount) < 0.1 else 2
-    return f"{'-' * (amount < 0)}${abs(amount):,.{places}f}"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
-def is_unpriced(group: Group) -> bool:
-    return bool(group["unpriced_turns"]) and not group["spent"]
-
-
-def saved(group: Group) -> float:
-    return round(float(group["without_rcd"] - group["spent"]), 9) + 0.0
-
-
 def period(report: dict[str, Any]) -> str:
     since = report["since"]
     return time.strftime("Since %Y-%m-%d %H:%M", time.localtime(since)) if since else "All time"
 
 
 def summary(total: Group) -> str:
-    """One line: what was spent, and what rcd saved or lost."""
     turns = counted(total["turns"], "turn")
     if is_unpriced(total):
         return f"{turns} used {total['unpriced_tokens']:,} tokens, at no known price."
-    said = f"{turns} cost {dollars(total['spent'])}."
-    if gain := saved(total):
-        share = f" ({abs(gain) / total['without_rcd']:.0%})" if total["without_rcd"] else ""
-        amount = f"{dollars(abs(gain))}{share}"
-        said += f" rcd saved {amount}." if gain > 0 else f" rcd cost {amount} more than it saved."
-    elif not total["would_save"]:
-        said += " rcd saved nothing."
-    if would := total["would_save"]:
-        verb = "saved" if would > 0 else "lost"
-        said += f" Where it only observed, rcd would have {verb} {dollars(abs(would))}."
-    return said
+    return f"{turns} cost {dollars(total['spent'])}. {verdict(total)}"
 
 
 def caveats(report: dict[str, Any]) -> Iterator[str]:

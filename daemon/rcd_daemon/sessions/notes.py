@@ -10,6 +10,7 @@ from .engine.sharing import family_of
 
 DAY = 86_400
 HISTORY_SECONDS = 90 * DAY  # for which it is remembered that a history was seen
+RETRY_SECONDS = 600
 FOR_GOOD = 3650 * DAY
 _REPLIES_BACK = 3  # over which a conversation is looked for
 
@@ -60,6 +61,16 @@ def frozen_key(session: str) -> bytes:
 def chain_key(session: str) -> bytes:
     """Set once a provider has been given an update to keep."""
     return _key("chain", session)
+
+
+def loose_chains_key(conversation: Conversation) -> bytes:
+    """Like `chain_key`, for the chains without a name that no response's id leads back from."""
+    return _key("loose chains", conversation.endpoint, conversation.model)
+
+
+def retry_key(endpoint: str, model: str, history: bytes) -> bytes:
+    """The session, among those without a name, that waits for this request's second try."""
+    return _key("retry", endpoint, model, history)
 
 
 def response_key(response: str) -> bytes:

@@ -35,7 +35,7 @@ class Asked:
 
 
 class Result(NamedTuple):
-    turn: Turn | None  # None for a warm-up
+    turn: Turn
     edits: Sequence[Any] = ()
     headers: Mapping[str, str] | None = None
     skipped: str | None = None
@@ -71,9 +71,10 @@ class Preparation:
             notes.family_key(conversation, asked.options),
             notes.one_shots_key(conversation),
         )
-        chain = [notes.chain_key(name)] if conversation.is_chained else []
+        self._loose = notes.loose_chains_key(conversation) if asked.session is None else None
+        chain = [notes.chain_key(name), self._loose] if conversation.is_chained else []
         self._shadow = notes.shadow_keys(conversation, asked.observe)
-        self.note_keys = [self._lessons, *self._hearsay, *(chain or self._shadow)]
+        self.note_keys = [self._lessons, *self._hearsay, *filter(None, chain or self._shadow)]
 
     def run(self, space: Workspace, turn: Turn) -> Result:
         conversation = self._conversation
@@ -90,7 +91,7 @@ class Preparation:
             space.state = outcome.session
             # The host would have sent it without rcd too, and so renewed that cache.
             Foresight(turn, earlier, self._reading, situation, outcome).turn(space, self._shadow)
-            return self._write(outcome.intents, situation, turn, earlier)._replace(turn=None)
+            return self._write(outcome.intents, situation, turn._replace(inherited=True), earlier)
         if self._asked.session is None and outcome.is_new and space.exists:
             latest = outcome.session.branches[-1]
             state = SessionState(agent=space.state.agent, branches=[latest], threads=latest.thread)
@@ -111,7 +112,7 @@ class Preparation:
         )
         turn = causes.foresee(turn, earlier, situation, outcome)
         result = self._write(outcome.intents, situation, turn, earlier)
-        foresight = Foresight(result.turn or turn, earlier, self._reading, situation, outcome)
+        foresight = Foresight(result.turn, earlier, self._reading, situation, outcome)
         turn = foresight.turn(space, self._shadow)
         if turn.cause == "cold":
             key = notes.openings_key(conversation, turn.agent or "")
@@ -151,11 +152,16 @@ class Preparation:
             for key in notes.index_keys(self._conversation.history, replies=1):
                 space.put_note(key, space.name, now + self._config.sessions.keep_days * notes.DAY)
         if chains.outlives_its_prompt(outcome.intents, situation) and not self._asked.observe:
-            space.put_note(notes.chain_key(space.name), True, now + notes.FOR_GOOD)
+            for key in filter(None, (notes.chain_key(space.name), self._loose)):
+                space.put_note(key, True, now + notes.FOR_GOOD)
 
     def _follow_chain(self, space: Workspace, turn: Turn, situation: Situation) -> Result:
         branch = chains.origin(space.state, situation)
-        intents = chains.follow(branch, situation, bool(space.note(notes.chain_key(space.name))))
+        key = notes.chain_key(space.name)
+        may_be_any = bool(self._loose and not space.exists and space.note(self._loose))
+        if may_be_any:
+            space.put_note(key, True, turn.time + notes.FOR_GOOD)
+        intents = chains.follow(branch, situation, may_be_any or bool(space.note(key)))
         result = self._write(
             intents, situation, turn._replace(thread=branch.thread if branch else 0), None
         )

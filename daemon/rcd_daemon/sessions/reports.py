@@ -64,8 +64,12 @@ def row(turn: Turn) -> dict[str, Any]:
     }
 
 
+def is_counted(turn: Turn) -> bool:
+    return bool(turn.number) and not turn.inherited
+
+
 def stats(name: str, session: SessionState, turns: list[Turn]) -> dict[str, Any]:
-    counted = sorted((t for t in turns if t.number and not t.inherited), key=attrgetter("number"))
+    counted = sorted(filter(is_counted, turns), key=attrgetter("number"))
     return summary(name, session) | {"per_turn": list(map(row, counted))}
 
 

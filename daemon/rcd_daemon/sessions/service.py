@@ -150,18 +150,19 @@ class Sessions:
                 size = reading.size if reading else 0
                 turn = turn._replace(cause="skipped", detail=detail, size=size)
                 result = Result(turn, skipped=skipped)
-            if result.turn:
-                books.put_turn(space, result.turn)
-                space.state = space.state._replace(last_turn=turn.id)
+            books.put_turn(space, result.turn)
+            space.state = space.state._replace(last_turn=turn.id)
             return space.name, result
 
         name, result = self._keeper.change(name, work, preparation.note_keys if preparation else ())
-        request = result.turn and result.turn.id
+        request = None if result.turn.inherited else result.turn.id
         if held and reading and request and not result.skipped:
             held.hashed, held.session = reading.hashed, name
             self._recent.hold(session, request, held, reading.size)
         reply: dict[str, Any] = {"session": name, "request": request, "skipped": result.skipped}
         reply |= {"headers": dict(result.headers or {}), "cache": result.cache}
+        if request is None:
+            reply["warmup"] = result.turn.id
         return reply | (
             {"edits": result.edits} if edits or held else {"body": edited(body, result.edits)}
         )
@@ -170,10 +171,13 @@ class Sessions:
         """The session of a conversation without a name, by its history, or else a new one."""
         if reading is None:
             return new_name()
-        if reading.conversation.is_chained:
+        conversation, history = reading.conversation, reading.conversation.history
+        if conversation.is_chained:
             keys = [notes.response_key(reading.dialect.previous_response())]
         else:
-            keys = notes.index_keys(reading.conversation.history)
+            keys = notes.index_keys(history)
+        whole = history.digest_of(len(history))
+        keys.append(notes.retry_key(conversation.endpoint, conversation.model, whole))
         found = self._keeper.notes(keys)
         return next((str(found[key]) for key in keys if key in found), None) or new_name()
 
@@ -187,7 +191,9 @@ class Sessions:
         """The turn's figures, or None for a request that the session does not count."""
         counts, response = read_usage(usage), (usage or {}).get("id")
 
-        def work(space: Workspace, before: Turn) -> dict[str, Any]:
+        def work(space: Workspace, before: Turn) -> dict[str, Any] | None:
+            if before.inherited:
+                return None
             now, state = self._clock(), space.state
             if keep_warm:
                 turn = before._replace(kept_warm=_with_renewal(before, counts))
@@ -225,6 +231,9 @@ class Sessions:
                 now + self._config.sessions.refusal_days * notes.DAY,
                 now,
             )
+            if ruling.retry and session.startswith(UNNAMED):
+                key = notes.retry_key(turn.endpoint, turn.model, turn.history)
+                space.put_note(key, session, now + notes.RETRY_SECONDS)
             return ruling.retry
 
         return bool(self._change_turn(session, request, work))
@@ -234,7 +243,7 @@ class Sessions:
     ) -> T | None:
         def with_turn(space: Workspace) -> T | None:
             turn = space.turn(request) if request else None
-            return work(space, turn) if turn and not turn.inherited else None
+            return work(space, turn) if turn else None
 
         return self._keeper.change(session, with_turn)
 
@@ -242,7 +251,9 @@ class Sessions:
 
     def session_stats(self, session: str, last: int = TURNS_KEPT) -> dict[str, Any]:
         space = self._keeper.open(session)
-        turns = space.turns(min(max(last, 0), TURNS_KEPT))
+        turns = space.turns(last := min(max(last, 0), TURNS_KEPT))
+        if len(turns) == last < TURNS_KEPT and not all(map(reports.is_counted, turns)):
+            turns = list(filter(reports.is_counted, space.turns()))[-last:]
         return reports.stats(session, space.state, turns) | {"exists": space.exists}
 
     def explain_session(self, session: str) -> dict[str, Any]:

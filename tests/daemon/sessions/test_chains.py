@@ -74,3 +74,16 @@ def test_the_sequels_of_a_thread_are_no_new_conversations(direct):
         )
         assert sent["messages"][0]["content"][0]["cache_control"] and "system" not in sent
     assert [miss["cause"] for miss in agent.chat.explain()["misses"]] == ["cold"]
+
+
+def test_a_chain_that_cannot_be_traced_withdraws_what_any_may_have_kept(direct):
+    agent = Agent(direct, API, OPENAI)
+    agent.chat = direct.session()
+    assert "no longer apply" not in json.dumps(chained(agent))
+    for day in (1, 2):
+        agent.prompt = f"Current date: 2027-03-0{day}\n{PROMPT}"
+        agent.say().send()
+    assert agent.channels == ["system"]
+    assert "no longer apply" in json.dumps(chained(agent, "resp_7"))
+    agent.chat.record_usage(agent.request, {"id": "resp_8"})
+    assert "no longer apply" in json.dumps(chained(agent, "resp_8"))

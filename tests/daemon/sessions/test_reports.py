@@ -223,3 +223,10 @@ def test_17_midnight(rcd, api):
         agent.prompt = f"Today's date: 2027-01-0{day}\n{PROMPT}"
         agent.use_tool().send()
     assert prevented(agent) and agent.in_force() == lines(agent.prompt)
+
+
+def test_the_last_turns_are_those_that_count(direct):
+    agent = Agent(direct)
+    agent.say().send(), agent.say().send()
+    agent.chat.prepare_request(agent.body, agent.api, warmup=True)
+    assert [row["turn"] for row in agent.chat.stats(last=1)["per_turn"]] == [2]

@@ -113,3 +113,26 @@ def test_every_table_of_the_config_is_checked_at_the_start(config):
     with Daemon(config) as daemon:
         started = daemon.cli("start")
         assert started.returncode == 1 and "config.toml: [" in started.stderr
+
+
+SYSTEM, HELLO = {"role": "system", "content": PROMPT}, {"role": "user", "content": "Hello"}
+
+
+@pytest.mark.parametrize("named", ["chat", None])
+@pytest.mark.parametrize(
+    ("api", "body"),
+    [
+        ("openai-responses", {"instructions": PROMPT, "previous_response_id": "r", "input": "Hi"}),
+        ("openai-responses", {"conversation": "conv_1", "input": "Hi"}),
+        ("openai-chat", {"messages": [SYSTEM]}),
+        ("openai-chat", {"messages": [SYSTEM, HELLO], "max_tokens": 1}),
+        ("openai-chat", {"messages": [SYSTEM, HELLO], "max_tokens": 0}),
+    ],
+)
+def test_any_refused_request_goes_as_written_the_second_time(direct, named, api, body):
+    chat, body = direct.session(named), body | {"model": "gpt-5.2"}
+    chat.prepare_request(body, api, OPENAI)
+    refused = chat.prepare_request(body, api, OPENAI)
+    assert refused.body != body and chat.record_error(refused, 400, "No.")
+    second = chat.prepare_request(body, api, OPENAI)
+    assert second.body == body and not chat.record_error(second, 400, "No.")

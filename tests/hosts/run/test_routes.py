@@ -235,7 +235,8 @@ def test_a_new_rule_keeps_the_prefix_and_the_closing_line_counts_it(run, daemon,
     first, second = (reader.read("openai-chat", body) for body in provider.requests)
     assert second.pin == first.pin and second.prompt == "- Be brief.\n" + first.pin
     read, total = provider.counts[1][0], sum(map(sum, provider.counts))
-    assert done.stderr.startswith(f"rcd: 2 model calls; {read:,} of {total:,} input tokens")
+    said = re.fullmatch(r"rcd: 2 model calls; no price .* input cost (\d+)% of .*\n", done.stderr)
+    assert abs(int(said[1]) - 100 * (1 - 0.9 * read / total)) < 2
     assert [(row["agent"], row["turns"]) for row in rcd.list_sessions()] == [("billing", 2)]
 
 
@@ -250,3 +251,12 @@ def test_without_a_daemon_requests_go_as_written(run, provider):
         done = run("--", *program("httpx"), provider.url, env=absent.settings)
     assert provider.requests == [BODY] and done.returncode == 0
     assert done.stderr.splitlines()[-1].startswith("rcd: 1 model call went as written")
+
+
+def test_the_closing_line_is_in_money_where_the_price_is_known(run, rcd, provider):
+    script = CONVERSATION.replace('model="m"', 'model="gpt-5.2"')
+    done = run("--", sys.executable, "-c", script, provider.url)
+    total = rcd.report()["total"]
+    spent, saved = total["spent"], total["without_rcd"] - total["spent"]
+    said = f"rcd: 2 model calls; about ${spent:.4f} spent. rcd saved ${saved:.4f} ("
+    assert saved > 0 and done.stderr.startswith(said)

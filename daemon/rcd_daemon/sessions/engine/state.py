@@ -216,7 +216,7 @@ class Turn(NamedTuple):
     idle_limit: float = 0
     failed: bool = False
     repeated: bool = False  # the same request was prepared again
-    inherited: bool = False  # from before a reset, or from the session that was forked
+    inherited: bool = False  # not counted: a warm-up, or from before a reset or a fork
     usage: Usage | None = None
     kept_warm: Sequence[Usage] = ()
     # For the books.

@@ -23,6 +23,8 @@ _SECTIONS_KEPT = 8
 def put_turn(space: Workspace, turn: Turn, before: Turn | None = None) -> None:
     """Stores a turn, and enters what it adds to the one that it replaces."""
     space.put_turn(turn)
+    if turn.inherited:
+        return
     changes, state = sums_of(turn), space.state
     for line, counts in sums_of(before).items():
         changes[line] = _added(changes.get(line, {}), counts, -1)
