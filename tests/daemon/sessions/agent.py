@@ -2,9 +2,11 @@
 
 import copy
 import json
+import os
 import re
 import uuid
 from collections import Counter
+from zlib import crc32
 
 from tests.support import reader
 from tests.support.provider import Model
@@ -78,12 +80,18 @@ def text_of(api, body):
     return "".join(flatten(api, body))
 
 
+def own_endpoint(api):
+    """Each test's own, since a shared daemon learns from all the traffic to an endpoint."""
+    test = crc32(os.environ.get("PYTEST_CURRENT_TEST", "").encode())
+    return f"{ANTHROPIC if api == 'anthropic' else 'http://localhost:1'}/{test}/v1"
+
+
 class Agent:
     """Sends its requests through a session to a strict model, as a real host would."""
 
     def __init__(self, rcd, api="openai-chat", endpoint=None, model=None, session=None, **options):
         self.api, self.model = api, model or Model()
-        self.endpoint = endpoint or (ANTHROPIC if api == "anthropic" else "http://localhost:1/v1")
+        self.endpoint = endpoint or own_endpoint(api)
         self.chat = rcd.session(session or name(), **options)
         self.prompt, self.fields, self.headers = PROMPT, {}, None
         self.messages = [{"role": "user", "content": TASK}]

@@ -3,7 +3,6 @@ import pytest
 from rcd_client import BadRequest, LimitExceeded
 from rcd_protocol.edits import edited
 from tests.daemon.sessions.agent import (
-    ANTHROPIC,
     APIS,
     OPENAI,
     PROMPT,
@@ -12,6 +11,7 @@ from tests.daemon.sessions.agent import (
     body_of,
     lines,
     name,
+    own_endpoint,
     text_of,
     tool,
     updates_in,
@@ -421,7 +421,8 @@ def test_the_wire_gives_a_whole_body_or_the_edits_that_make_it(shared_daemon):
     body = body_of(
         "anthropic", PROMPT + "\nCurrent date: 2027-01-02", [{"role": "user", "content": "Hi"}]
     )
-    args = {"session": name(), "body": body, "api": "anthropic", "endpoint": ANTHROPIC}
+    args = {"session": name(), "body": body, "api": "anthropic"}
+    args["endpoint"] = own_endpoint("anthropic")
     with shared_daemon.raw() as raw:
         whole = raw.call("prepare_request", **args)
         short = raw.call("prepare_request", edits=True, **args)

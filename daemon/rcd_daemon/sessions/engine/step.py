@@ -185,8 +185,9 @@ def _advanced(
     )
     if match is None:
         return branch
-    before = (route.match or match).branch
-    if match.goes_on or privacy.is_proven(match, situation, contested):
+    followed = route.match or match
+    before = followed.branch
+    if followed.goes_on or privacy.is_proven(followed, situation, contested):
         branch = branch._replace(opening=before.opening)
     replay = route.growth_bytes / cost.BYTES_PER_TOKEN * profile.read
     return branch._replace(
