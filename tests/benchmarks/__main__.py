@@ -1,4 +1,4 @@
-"""Run the benchmarks and print their tables: `python -m tests.benchmarks [NAME ...]`."""
+"""Run the benchmarks and write results.md: `python -m tests.benchmarks [NAME ...]`."""
 
 import argparse
 import compileall
@@ -8,6 +8,7 @@ import rcd_client
 import rcd_daemon
 import rcd_hosts
 import rcd_protocol
+from tests.benchmarks import results
 from tests.benchmarks.harness import HEADER, Skip, as_markdown
 
 BENCHMARKS = (
@@ -37,12 +38,17 @@ def main():
     for name in parser.parse_args().names or BENCHMARKS:
         module = importlib.import_module(f"tests.benchmarks.{name}")
         title = module.__doc__.splitlines()[0].rstrip(".")
-        print(f"\n### {title}\n\n{getattr(module, 'HEADER', HEADER)}")
+        lines = [f"{title}.\n\n{getattr(module, 'HEADER', HEADER)}"]
+        print(f"\n{lines[0]}")
         try:
             for row in module.rows():
-                print(row if isinstance(row, str) else as_markdown(row), flush=True)
+                lines.append(row if isinstance(row, str) else as_markdown(row))
+                print(lines[-1], flush=True)
         except Skip as reason:
             print(f"\nSkipped: {reason}")
+        else:
+            sections = results.read() | {name: "\n".join(lines)}
+            results.write({name: sections[name] for name in BENCHMARKS if name in sections})
 
 
 main()

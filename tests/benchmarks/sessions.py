@@ -5,6 +5,7 @@ import itertools
 import json
 import subprocess
 import sys
+from datetime import datetime, timedelta
 from functools import partial
 
 import httpx2
@@ -44,8 +45,9 @@ class Conversation:
 
     def advance(self):
         call = next(self._calls)
+        clock = datetime.now() + timedelta(seconds=call)
         prompt = PROMPT + "".join(f"\n- Habit {n}: explain what you changed." for n in range(200))
-        prompt += f"\nCurrent time: {call}" if self._changing else ""
+        prompt += f"\nCurrent time: {clock:%Y-%m-%d %H:%M:%S}" if self._changing else ""
         # Every twentieth call goes back, so that the size stays near the stated one.
         extra = [tool_round(self.api, f"more_{n}", "ok") for n in range(call % 20)]
         messages = [
@@ -58,17 +60,16 @@ class Conversation:
         return lambda: chat.prepare_request(self.body, self.api, self.endpoint)
 
 
-def against_dumps(what, via, talk, ours, target=None):
+def against_dumps(what, via, talk, ours, target=None, call="prepare_request"):
     times = race(ours, timer(lambda: json.dumps(talk.body), talk.advance), rounds=11)
     size = len(json.dumps(talk.body)) // 1000
-    return Row(
-        f"prepare_request, {size:,} KB, {what}", via, times[0], "json.dumps", times[1], target
-    )
+    return Row(f"{call}, {size:,} KB, {what}", via, times[0], "json.dumps", times[1], target)
 
 
 def rows():
     with Daemon() as daemon, asyncio.Runner() as runner:
         rcd = daemon.start().client()
+        yield from _turns(daemon, runner)
         cases = [(api, 400_000, 3400, False, 0.5) for api in APIS]
         cases += [
             ("openai-chat", 400_000, 3400, True, 0.5),
@@ -109,6 +110,30 @@ def rows():
 
         yield from _other_calls(daemon, runner)
         yield from _wrapped(rcd)
+
+
+def _turns(daemon, runner):
+    """`prepare_request` and `record_usage`, with a clock in the prompt."""
+    rcd, later = daemon.client(), daemon.client(AsyncClient)
+    for size, target in ((20_000, 0.2), (400_000, 1.2)):
+        talk = Conversation("openai-chat", size, 3400, changing=True)
+        chat, async_chat = rcd.session(name()), later.session(name())
+        tokens = len(json.dumps(talk.body)) // 4
+        usage = {"prompt_tokens": tokens, "prompt_tokens_details": {"cached_tokens": tokens - 100}}
+
+        def turn(talk=talk, chat=chat, usage=usage):
+            chat.record_usage(talk.prepare(chat)(), usage)
+
+        async def async_turn(talk=talk, chat=async_chat, usage=usage):
+            await chat.record_usage(await talk.prepare(chat)(), usage)
+
+        timers = {
+            "Client": timer(turn, talk.advance),
+            "AsyncClient": async_timer(runner, async_turn, talk.advance),
+        }
+        for via, ours in timers.items():
+            yield against_dumps("a clock changes", via, talk, ours, target, "A whole turn")
+    runner.run(later.close())
 
 
 def _other_calls(daemon, runner):
@@ -187,4 +212,4 @@ def _wrapped(rcd):
 
         ours, theirs = race(create(rcd.session(name()).wrap(bare)), create(bare), rounds=5)
         what = f"A model call of {len(json.dumps(talk.body)) // 1000:,} KB, with no model"
-        yield Row(what, "wrap", ours, "the bare openai SDK", theirs)
+        yield Row(what, "wrap", ours, "the bare openai SDK", theirs, 2 / 3)

@@ -32,8 +32,8 @@ def freeze(
 ) -> tuple[FreezeState, Freezing]:
     """`state` has a pin. A caller that `confirms` will say when it has received a new update."""
     assert state.pin is not None
-    system = state.pin.text
-    change = Change(Outline(system.split("\n")), view(prompt, state.pin.style).outline)
+    system, seen = state.pin.text, view(prompt, state.pin.style)
+    change = Change(Outline(system.split("\n")), seen.outline) if seen.text != system else None
     update = quote(change, _clock_lines(change, now), SUPERSEDES) if change else None
     update = update or (WITHDRAWAL if state.update else None)
     if update and (hashed := digest(update)) != state.update:
