@@ -4,7 +4,6 @@ MEBIBYTE = 1 << 20
 
 MESSAGE_BYTES = 128 * MEBIBYTE
 MESSAGE_ITEMS = 1_000_000  # in all of one request's arrays and maps
-MESSAGE_KEYS = 10_000  # keys and set members that are not text, whose hashes can be made to collide
 INTEGER_BITS = 8192  # in a request
 CONNECTIONS = 4096
 CALLS_IN_FLIGHT = 32  # on one connection; further ones wait their turn

@@ -56,19 +56,16 @@ def pack(
 def unpack(
     data: bytes | bytearray,
     *,
-    strict_map_key: bool = False,
     ext_hook: Callable[[int, bytes], object] = restore,
     list_hook: Callable[[list[Any]], object] | None = None,
-    object_pairs_hook: Callable[[list[Any]], object] | None = None,
 ) -> Any:
     try:
         return msgpack.unpackb(
             data,
             unicode_errors=_TEXT,
-            strict_map_key=strict_map_key,
+            strict_map_key=False,
             ext_hook=ext_hook,
             list_hook=list_hook,
-            object_pairs_hook=object_pairs_hook,
         )
     except RcdError:  # from a hook
         raise

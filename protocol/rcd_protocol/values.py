@@ -69,20 +69,14 @@ def pack_exact(value: object, objects: Callable[[object], object] | None = None)
 
 
 def unpack_exact(data: bytes) -> Any:
-    return messages.unpack(data, list_hook=partial(restore, None, None))
+    return messages.unpack(data, list_hook=partial(restore, None))
 
 
-def restore(
-    on_object: Callable[[Foreign], object] | None,
-    before_set: Callable[[list[Any]], None] | None,
-    items: list[Any],
-) -> object:
+def restore(on_object: Callable[[Foreign], object] | None, items: list[Any]) -> object:
     """The value that an array stands for."""
     if not items or type(items[0]) is not ExtType:
         return items
     if kind := _CONTAINERS.get(items[0].code):
-        if before_set and kind is not tuple:
-            before_set(items)
         return kind(items[1:])
     if items[0] != _OBJECT_MARKER:
         raise BadRequest(f"extension {items[0].code} is not known")

@@ -9,10 +9,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from rcd_client import Layer
-from rcd_protocol import limits, messages, values
+from rcd_protocol import limits, messages
 from tests.support.files import skill, write_tree
-
-COLLIDING = [n * (2**61 - 1) for n in range(100_000)]  # Python hashes them all to 0
 
 
 def memory(pid, field="VmRSS"):
@@ -169,13 +167,6 @@ def _array(count):
     return struct.pack(">BI", 0xDD, count)
 
 
-def _colliding(pair):
-    return b"".join(pair % messages.pack(key) for key in COLLIDING)
-
-
-_COLLIDING_MAP = struct.pack(">BI", 0xDF, len(COLLIDING))
-_SET_MARKER = values.pack_exact(set())[1:]
-
 # By name: what makes the bytes, and what their LimitExceeded says.
 MESSAGE_BOMBS = {
     "millions of empty arrays": (
@@ -189,11 +180,6 @@ MESSAGE_BOMBS = {
     "empty arrays in exact values": (
         lambda: _call(messages.pack(_array(20_000_000) + b"\x90" * 20_000_000)),
         "items",
-    ),
-    "keys that collide": (lambda: _call(_COLLIDING_MAP + _colliding(b"%b\xc0")), "keys"),
-    "set members that collide": (
-        lambda: _call(messages.pack(_array(len(COLLIDING) + 1) + _SET_MARKER + _colliding(b"%b"))),
-        "keys",
     ),
     "a huge integer": (lambda: _call(messages.pack({"n": 1 << 10_000_000})), "bits"),
     "an endless string": (

@@ -62,7 +62,7 @@ def test_a_message_that_would_expand_is_refused_for_little_more_than_its_bytes(t
 
 def test_what_is_just_within_the_limits_is_served(target, tmp_path):
     write_tree(tmp_path, {"t": "{{if len}}{{a}}{{endif}}"})
-    keys = dict.fromkeys(range(limits.MESSAGE_KEYS - 10), 1 << limits.INTEGER_BITS - 1)
+    keys = dict.fromkeys(range(10_000), 1 << limits.INTEGER_BITS - 1)
     variables = {"len": [0] * (limits.MESSAGE_ITEMS - 30_000), "b": keys, "a": "served"}
     with target.raw() as raw:
         args = {"name": "t", "dirs": [str(tmp_path)], "variables": variables}

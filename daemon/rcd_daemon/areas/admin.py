@@ -13,7 +13,7 @@ _DEGRADED_PATHS_SHOWN = 20
 
 
 def hello(services: Services) -> dict[str, Any]:
-    """As a connection's first call, this also gets the fence's descriptors."""
+    """If this is a connection's first call, the server adds the fence's descriptors."""
     return {
         "version": rcd_protocol.__version__,
         "protocol": rcd_protocol.PROTOCOL,
@@ -32,9 +32,9 @@ def status(services: Services) -> dict[str, Any]:
         degraded = sorted((name.path, name.unwatched) for name in cache.paths.degraded)
     for area, figures in services.area_stats.items():
         areas[area] |= figures()
-    for column, figures_so_far in enumerate(areas.values()):
-        figures_so_far["client_hits"] = cache.publisher.client_hits(column)
-        figures_so_far["hits"] += figures_so_far["client_hits"]
+    for column, totals in enumerate(areas.values()):
+        totals["client_hits"] = cache.publisher.client_hits(column)
+        totals["hits"] += totals["client_hits"]
     resident_pages = int(Path("/proc/self/statm").read_bytes().split()[1])
     return {
         "pid": os.getpid(),

@@ -1,4 +1,4 @@
-"""The prompt that describes MCP servers' tools. No order in its input shows in its bytes."""
+"""The prompt that describes MCP servers' tools. The order of the input never changes it."""
 
 import json
 from typing import Any

@@ -6,15 +6,16 @@ of all the leases that it used. If each of those is still valid, so is the funct
 
 import os
 from collections.abc import Hashable, Sequence
-from typing import Any
 
 from rcd_daemon.cache import graph, tree
 from rcd_daemon.cache.disk import Disk
-from rcd_daemon.cache.graph import Run
-from rcd_daemon.cache.store import Entry
+from rcd_daemon.cache.eager import eager
+from rcd_daemon.cache.graph import Attempt
+from rcd_daemon.cache.store import CallKey, Entry
 from rcd_daemon.server.services import Services
 from rcd_protocol import limits, messages
 from rcd_protocol.errors import LimitExceeded
+from rcd_protocol.leases import Ticket
 from rcd_protocol.messages import Packed
 
 _AREA = "memo"
@@ -44,23 +45,28 @@ def watch(
             disk.use(Disk.follow, prefix + relative)
 
 
-def memo_find(services: Services, key: bytes | None = None, held: list[int] | None = None) -> Any:
+@eager
+async def memo_find(
+    services: Services, key: bytes | None = None, held: list[int] | None = None
+) -> Packed | None:
     """A lease on the entry that the client holds, or else on a shared one; or None."""
     cache, store = services.cache, services.cache.store
+    ticket = Ticket(*held) if held else None
 
-    def find(run: Run) -> Entry | None:
+    def find(attempt: Attempt) -> Entry | None:
         with store.lock:
-            own = store.leased.get(held[1]) if held and held[0] == cache.instance else None
-            for entry in (own, store.entries.get((_AREA, key))):
-                if entry and graph.verify(entry, run):
+            own = cache.leased(ticket) if ticket else None
+            shared = store.entries.get(CallKey(_AREA, key)) if key else None
+            for entry in (own, shared):
+                if entry and graph.verify(entry, attempt):
                     entry.used = True
                     entry.stats.hits += 1
                     return entry
         return None
 
     cache.drain()
-    turn = _AREA, key, *(held or ())
-    return cache.work(_AREA, turn, find, lambda entry: entry and cache.lease(entry, held))
+    entry = await cache.work(_AREA, (_AREA, key, ticket), find)
+    return cache.lease(entry, ticket) if entry else None
 
 
 def memo_keep(
@@ -70,17 +76,17 @@ def memo_keep(
     cache, store = services.cache, services.cache.store
     cache.drain()
     with store.lock:
-        own_key: Hashable = (_AREA, key) if key else object()
-        entry = Entry(store, own_key, Run(_AREA, store.lock, on_loop=True), is_part=False)
+        own_key: Hashable = CallKey(_AREA, key) if key else object()
+        entry = Entry(store, own_key, Attempt(_AREA, store.lock, on_loop=True), is_part=False)
         entry.packed = messages.pack(value)
-        entry.verified = 0  # its files were read some time ago, and not by this call
+        entry.verified_at = 0  # the client read the files earlier, so no call may skip their stat
         entry.stats.misses += 1
-        for instance, entry_id in tickets:
-            used = store.leased.get(entry_id) if instance == cache.instance else None
+        for ticket in tickets:
+            used = cache.leased(Ticket(*ticket))
             if used is None:
                 graph.invalidate(entry)
                 break
             graph.link(entry, used)
         store.add(entry, len(key or b"") + len(value))
     cache.sweep()
-    return cache.lease(entry, [cache.instance, entry.id])
+    return cache.lease(entry, held=Ticket(cache.instance, entry.id))  # it has the value

@@ -27,6 +27,6 @@ def _load(text: str, path: str) -> Any:
     if load := _LOADERS.get(os.path.splitext(path)[1].lower()):
         return load(text, path)
     presets = load_yaml(text, path)
-    if isinstance(presets, str) and "=" in presets:  # as YAML reads TOML, INI and dotenv
+    if isinstance(presets, str) and "=" in presets:  # YAML reads TOML, INI or dotenv as a string
         raise BadFile(f"{path}: not a YAML map or list; other formats end in .json or .toml")
     return presets

@@ -74,7 +74,7 @@ def _from_env(disk: Disk, path: str, prefix: str, defaults: dict[str, Any]) -> d
     return found
 
 
-def _is_empty(entry: env_file.Entry) -> bool:
+def _is_empty(entry: env_file.Assignment) -> bool:
     return not (entry.value or "").strip()
 
 

@@ -20,7 +20,7 @@ _DESCRIPTION_KEYS = ("description", "when_to_use", "summary")
 _HIDING_KEY = "disable-model-invocation"
 
 
-class Skill(NamedTuple):
+class FoundSkill(NamedTuple):
     name: str
     description: str
     path: str
@@ -58,8 +58,8 @@ def skills_prompt(
     )
 
 
-def _catalog(disk: Disk, roots: tuple[str, ...]) -> tuple[list[Skill], list[tuple[str, str]]]:
-    skills: dict[str, Skill] = {}
+def _catalog(disk: Disk, roots: tuple[str, ...]) -> tuple[list[FoundSkill], list[tuple[str, str]]]:
+    skills: dict[str, FoundSkill] = {}
     problems: dict[str, str] = {}
     size = 0
     for root in dict.fromkeys(roots):
@@ -82,7 +82,7 @@ def _catalog(disk: Disk, roots: tuple[str, ...]) -> tuple[list[Skill], list[tupl
     return list(skills.values()), list(problems.items())
 
 
-def _read(disk: Disk, path: str) -> Skill:
+def _read(disk: Disk, path: str) -> FoundSkill:
     keys = (*_NAME_KEYS, *_DESCRIPTION_KEYS, _HIDING_KEY)
     fields = front_matter(disk.read_text(path), path, keys)
     description = next((fields[key] for key in _DESCRIPTION_KEYS if key in fields), None)
@@ -91,14 +91,14 @@ def _read(disk: Disk, path: str) -> Skill:
     folder = os.path.basename(os.path.normpath(os.path.dirname(path)))
     name = next((fields[key] for key in _NAME_KEYS if key in fields), folder)
     hidden = fields.get(_HIDING_KEY, "").lower() in ("true", "yes", "on")
-    return Skill(_one_line(name), description, path, hidden)
+    return FoundSkill(_one_line(name), description, path, hidden)
 
 
 def _one_line(text: str) -> str:
     return " ".join(text.split())
 
 
-def _as_xml(skills: list[Skill]) -> str:
+def _as_xml(skills: list[FoundSkill]) -> str:
     escape = partial(html.escape, quote=False)
     entries = (
         f"  <skill>\n    <name>{escape(name)}</name>\n"

@@ -4,7 +4,6 @@ from collections.abc import Awaitable
 from typing import Any
 
 from rcd_daemon.cache.disk import Disk
-from rcd_daemon.cache.store import Entry
 from rcd_daemon.server.dispatch import plain_result
 from rcd_daemon.server.services import Services
 from rcd_daemon.tokens import files
@@ -65,10 +64,10 @@ async def _count_with_file(
 ) -> Any:
     changed = BadFile(f"{path}: {CHANGED}")
     for _ in range(ATTEMPTS):
-        found = services.cache.call(
-            TOKENIZER_VERSION, tokenizer_version, {"tokenizer": path}, _value
+        entry = await services.cache.entry(
+            TOKENIZER_VERSION, tokenizer_version, {"tokenizer": path}
         )
-        version = found if isinstance(found, str) else await found
+        version = messages.unpack(plain_result(entry).data)
         if wanted not in (None, version):
             break
         try:
@@ -77,7 +76,3 @@ async def _count_with_file(
             if error.args != changed.args:
                 raise
     raise changed
-
-
-def _value(entry: Entry) -> str:
-    return str(messages.unpack(plain_result(entry).data))

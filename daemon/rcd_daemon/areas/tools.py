@@ -65,7 +65,7 @@ def jinja_tools(
 def _offered(
     disk: Disk, dirs: list[str], pattern: str, allow: list[str] | None, block: list[str] | None
 ) -> Iterator[tuple[str, str, Dirs]]:
-    """Each tool's name, its file's, and the directories that list that."""
+    """Each tool's name, its file's name, and the directories that have that file."""
     if pattern.count("*") != 1 or "/" in pattern:
         raise BadRequest(
             "tools_prompt: the pattern must be a file name with one *, as in tool.*.md"
@@ -85,7 +85,7 @@ def _matches(tool: str, patterns: Iterable[str]) -> bool:
 
 
 def _file_names(disk: Disk, dirs: Dirs, before: str, after: str) -> dict[str, Dirs]:
-    """With the directories that list each, so that its absence from the others needs no proof."""
+    """The matching names, each with the directories that have it. Only those need be searched."""
     listings = {each: disk.use(Disk.list, each) for each in dirs if disk.exists(each)}
     names = {
         name

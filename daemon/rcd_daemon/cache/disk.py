@@ -2,38 +2,113 @@
 
 import errno
 import os
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Concatenate, ParamSpec, TypeVar
+from typing import Any, NamedTuple, TypeVar, TypeVarTuple
 
 from rcd_daemon.cache import graph
 from rcd_daemon.cache.observe import DENIED, DIRECTORY, FILE, LINK, MISSING, OPEN_FLAGS, kind_of
-from rcd_daemon.cache.paths import Name
-from rcd_protocol import limits
+from rcd_daemon.cache.paths import Name, PathResolver
+from rcd_daemon.cache.store import CallKey, Entry, EntryStore
+from rcd_protocol import limits, messages
 from rcd_protocol.errors import BadFile, LimitExceeded, NotFound, RcdError
 
-if TYPE_CHECKING:
-    from rcd_daemon.cache.store import Entry, Store
-
-P = ParamSpec("P")
+Args = TypeVarTuple("Args")
 T = TypeVar("T")
 
 # Parsing more than this would hold up the event loop.
 _LOOP_BYTES = 64 * 1024
 
 
+class PartKey(NamedTuple):
+    """What a part is stored under."""
+
+    function: Callable[..., Any]
+    args: tuple[Any, ...]
+
+
+def fetch(
+    store: EntryStore,
+    paths: PathResolver,
+    attempt: graph.Attempt,
+    key: CallKey | PartKey,
+    compute: Callable[["Disk"], object],
+    user: Entry | None = None,
+) -> Entry:
+    """The entry under `key`, computed if need be. It is dead if its files changed meanwhile.
+
+    For a part, `user` is the entry that comes to depend on it. `compute` runs without the lock.
+    """
+    with store.lock:
+        if entry := store.find(key, attempt):
+            if user:
+                graph.link(user, entry)
+            else:
+                entry.stats.hits += 1
+            return entry
+        entry = Entry(store, key, attempt, is_part=user is not None)
+        entry.computing = True
+    try:
+        attempt.leave_loop_if_slow()
+        size = len(messages.pack(key.args if isinstance(key, PartKey) else key))
+        size += _fill(entry, compute, Disk(store, paths, entry, attempt))
+    except BaseException:
+        with store.lock:
+            entry.computing = False
+            graph.invalidate(entry)
+            graph.release(entry)
+            if user:  # it may catch this and cache it, with no dependency on what caused it
+                graph.invalidate(user)
+        raise
+    with store.lock:
+        entry.computing = False
+        if user:
+            graph.link(user, entry)
+        else:
+            entry.stats.misses += 1
+        store.add(entry, size)
+    return entry
+
+
+def _fill(entry: Entry, compute: Callable[["Disk"], object], disk: "Disk") -> int:
+    """Give the entry its value or error, and return about how much memory that takes."""
+    try:
+        value = compute(disk)
+    except RcdError as error:
+        entry.error = type(error)(*error.args)  # without the frames, which hold file contents
+        return len(str(error))
+    packed = messages.pack(value)
+    if entry.is_part:
+        entry.value = value
+        return 2 * len(packed)
+    entry.packed = packed
+    return len(packed)
+
+
 class Disk:
-    __slots__ = ("_entry", "_run", "_store")
+    """The files, as one entry sees them while it is computed."""
 
-    def __init__(self, store: "Store", entry: "Entry", run: graph.Run) -> None:
+    __slots__ = ("_attempt", "_entry", "_paths", "_store")
+
+    def __init__(
+        self, store: EntryStore, paths: PathResolver, entry: Entry, attempt: graph.Attempt
+    ) -> None:
         self._store = store
+        self._paths = paths
         self._entry = entry
-        self._run = run
+        self._attempt = attempt
 
-    def use(self, part: Callable[Concatenate["Disk", P], T], *args: P.args, **_: P.kwargs) -> T:
+    def use(self, part: Callable[["Disk", *Args], T], *args: *Args) -> T:
         """The result of another cached function. It is shared, so do not change it."""
-        key: Hashable = (part, *args)
-        entry = self._store.fetch(key, part, args, self._run, self._entry)
+        key = PartKey(part, args)
+        entry = fetch(
+            self._store,
+            self._paths,
+            self._attempt,
+            key,
+            lambda disk: part(disk, *args),
+            self._entry,
+        )
         if entry.error:
             raise type(entry.error)(*entry.error.args)
         return entry.value  # type: ignore[no-any-return]
@@ -56,7 +131,7 @@ class Disk:
             if name.unwatched and name.parent and not (content and name.content):
                 # Stat cannot see that a name came and went meanwhile, except in its directory.
                 self._resolve(name.parent.path, content=True)
-        except BadFile:  # that reader may get past the obstacle
+        except BadFile:  # the other reader may succeed, and nothing watches what it then reads
             self.do_not_cache()
 
     def read_text(self, path: str, keep_bom: bool = False) -> str:
@@ -88,29 +163,30 @@ class Disk:
                 found.append((child.name, kind))
                 if len(found) > limits.SCAN_NAMES:
                     raise LimitExceeded(f"{path}: more than {limits.SCAN_NAMES:,} names")
-                self._run.leave_loop_if_slow()
+                self._attempt.leave_loop_if_slow()
         return sorted(found)
 
     def leave_loop(self) -> None:
         """Say that slow work follows. The function may be started again, in a thread."""
-        self._run.leave_loop()
+        self._attempt.leave_loop()
 
     def leave_loop_if_slow(self) -> None:
-        self._run.leave_loop_if_slow()
+        self._attempt.leave_loop_if_slow()
 
     def do_not_cache(self) -> None:
         self._forget(self._entry)
 
     def _resolve(self, path: str, content: bool) -> Name:
-        self._run.leave_loop_if_slow()
-        paths = self._store.paths
+        self._attempt.leave_loop_if_slow()
+        paths = self._paths
         try:
-            with self._run.lock:
-                name = paths.resolve(self._entry, self._run, path)
+            with self._attempt.lock:
+                name = paths.resolve(self._entry, self._attempt, path)
                 if content and name.identity.kind in (FILE, DIRECTORY):
-                    paths.follow_content(self._entry, self._run, name)
+                    paths.follow_content(self._entry, self._attempt, name)
         except OSError as error:
-            if error.errno != errno.ELOOP:  # which lasts as long as its symlinks; others may pass
+            # A symlink loop ends only when a watched link changes. Other errors end unannounced.
+            if error.errno != errno.ELOOP:
                 self.do_not_cache()
             raise _failure(path, error) from None
         except ValueError:
@@ -121,12 +197,12 @@ class Disk:
 
     @contextmanager
     def _open(self, path: str, kind: str) -> Iterator[tuple[int, int]]:
-        """A descriptor and a size. If they are not of what the walk found, nothing is cached."""
+        """A descriptor and a size. If the file was swapped after its lookup, nothing is cached."""
         name = self._resolve(path, content=True)
         _expect(path, kind, name.identity.kind)
         if name.remote:
-            self._run.leave_loop(may_hang=True)
-        self._store.areas[self._run.area].reads += 1
+            self._attempt.leave_loop(may_hang=True)
+        self._store.areas[self._attempt.area].reads += 1
         descriptor = None
         try:
             descriptor = os.open(name.path, OPEN_FLAGS)
@@ -145,7 +221,7 @@ class Disk:
                 os.close(descriptor)
 
     def _forget(self, node: graph.Node) -> None:
-        with self._run.lock:
+        with self._attempt.lock:
             graph.invalidate(node)
 
 

@@ -17,18 +17,19 @@ _LOOP_SECONDS = 0.005
 _clock = itertools.count(1)
 
 
-class Defer(BaseException):
-    """Abandons a computation, to start it again in a thread, or in one that may hang.
+class MoveToThread(BaseException):
+    """Abandons a computation, to start it again in a thread.
 
-    The parts that it finished are cached, so little is lost.
+    The parts that it finished are cached, so little is lost. This is no `Exception`, so that an
+    area's own handlers let it pass. With `may_hang`, the thread must be one for remote files.
     """
 
     def __init__(self, may_hang: bool) -> None:
         self.may_hang = may_hang
 
 
-class Run:
-    """The work on one call."""
+class Attempt:
+    """One try at a call, either on the event loop or in a thread."""
 
     __slots__ = ("_loop_deadline", "_may_hang", "area", "began", "lock")
 
@@ -41,13 +42,13 @@ class Run:
 
     def leave_loop(self, may_hang: bool = False) -> None:
         if self._loop_deadline is not None or (may_hang and not self._may_hang):
-            raise Defer(may_hang)
+            raise MoveToThread(may_hang)
 
     def leave_loop_if_slow(self) -> None:
         if self._loop_deadline is not None and time.monotonic() > self._loop_deadline:
-            raise Defer(may_hang=False)
+            raise MoveToThread(may_hang=False)
 
-    def touch(self, remote: bool, system_call: Callable[[], T]) -> T:
+    def call_kernel(self, remote: bool, system_call: Callable[[], T]) -> T:
         """A remote file system can hang, so it is touched in a thread and without the lock."""
         if not remote:
             return system_call()
@@ -60,13 +61,15 @@ class Run:
 
 
 class Node:
-    __slots__ = ("alive", "checked", "dependencies", "dependents", "held", "verified")
+    """Something that is true until one of its dependencies ends. It never comes back to life."""
 
-    def __init__(self, run: Run) -> None:
+    __slots__ = ("alive", "computing", "dependencies", "dependents", "needs_stat", "verified_at")
+
+    def __init__(self, attempt: Attempt) -> None:
         self.alive = True
-        self.held = False  # still being computed, so it keeps its dependencies even if it dies
-        self.checked = False  # it, or something below it, is not watched and needs `verify`
-        self.verified = run.began
+        self.computing = False  # meanwhile it keeps its dependencies, even if it dies
+        self.needs_stat = False  # no watch covers it or one of its dependencies; see `verify`
+        self.verified_at = attempt.began  # an attempt that began no later need not verify it
         self.dependencies: set[Node] = set()
         self.dependents: set[Node] = set()
 
@@ -74,20 +77,22 @@ class Node:
         """Called once, when the node dies."""
 
     def outlives_dependents(self) -> bool:
+        """Whether it is worth keeping when nothing depends on it."""
         return False
 
-    def still_holds(self, run: Run) -> bool:
+    def still_holds(self, attempt: Attempt) -> bool:
         """Look at the disk, if no watch vouches for this node itself."""
         return True
 
 
 def link(node: Node, dependency: Node) -> None:
+    """Make `node` end when `dependency` does."""
     if not dependency.alive:
         invalidate(node)
-    elif node.alive or node.held:
+    elif node.alive or node.computing:
         node.dependencies.add(dependency)
         dependency.dependents.add(node)
-        node.checked = node.checked or dependency.checked
+        node.needs_stat = node.needs_stat or dependency.needs_stat
 
 
 def invalidate(*nodes: Node) -> None:
@@ -101,7 +106,7 @@ def invalidate(*nodes: Node) -> None:
             dead.append(node)
             pending.extend(node.dependents)
     for node in dead:
-        if not node.held:
+        if not node.computing:
             release(node)
 
 
@@ -119,20 +124,20 @@ def release(node: Node) -> None:
         node.dependencies.clear()
 
 
-def verify(node: Node, run: Run) -> bool:
+def verify(node: Node, attempt: Attempt) -> bool:
     """Whether a node is still true. What no watch covers is checked once a call."""
-    pending = [(node, False)] if node.checked else []
+    pending = [(node, False)] if node.needs_stat else []
     while pending:
         current, expanded = pending.pop()
-        if not current.alive or current.verified >= run.began:
+        if not current.alive or current.verified_at >= attempt.began:
             continue
         if not expanded:
             pending.append((current, True))
-            pending.extend((below, False) for below in current.dependencies if below.checked)
+            pending.extend((below, False) for below in current.dependencies if below.needs_stat)
             continue
-        run.leave_loop_if_slow()
-        if current.still_holds(run):
-            current.verified = max(current.verified, run.began)
+        attempt.leave_loop_if_slow()
+        if current.still_holds(attempt):
+            current.verified_at = max(current.verified_at, attempt.began)
         else:
             invalidate(current)
     return node.alive

@@ -7,7 +7,7 @@ import stat
 import time
 from typing import NamedTuple
 
-# A timestamp this young may not move with the next write, on a file system with coarse ones.
+# Where timestamps are coarse, a write this soon after the last may leave them as they are.
 _RACY_NANOSECONDS = 2_000_000_000
 
 ABSENT_ERRORS = (errno.ENOENT, errno.ENOTDIR, errno.ENAMETOOLONG)
@@ -82,7 +82,8 @@ def _ask_server(path: str) -> os.stat_result:
     """A plain stat may answer from the kernel's cache, while a read would get newer bytes."""
     descriptor = os.open(path, OPEN_FLAGS)  # NFS looks the name up again
     try:
-        unread = ctypes.create_string_buffer(_STATX_BYTES)  # the call renews that cache
+        # The result is not read: statx is called only to renew that cache.
+        unread = ctypes.create_string_buffer(_STATX_BYTES)
         if not _statx or _statx(descriptor, b"", _EMPTY_PATH_FORCE_SYNC, _BASIC_STATS, unread):
             raise OSError("statx failed")
         return os.fstat(descriptor)

@@ -8,7 +8,7 @@ import errno
 import os
 
 from rcd_daemon.cache import observe
-from rcd_daemon.cache.graph import Node, Run, invalidate, link, verify
+from rcd_daemon.cache.graph import Attempt, Node, invalidate, link, verify
 from rcd_daemon.cache.observe import DENIED, DIRECTORY, LINK, MISSING, Identity
 from rcd_daemon.watch import inotify
 from rcd_daemon.watch.inotify import Topic, Watcher
@@ -19,10 +19,12 @@ _NOT_WATCHED = {errno.ENOSPC: "the watch limit is reached", errno.EACCES: "permi
 
 
 class Fact(Node):
+    """Something about a path that inotify watches, or that stat checks if it cannot."""
+
     __slots__ = ("paths", "topics", "unwatched")
 
-    def __init__(self, paths: "Paths", run: Run) -> None:
-        super().__init__(run)
+    def __init__(self, paths: "PathResolver", attempt: Attempt) -> None:
+        super().__init__(attempt)
         self.paths = paths
         self.topics: set[Topic] = set()
         self.unwatched: str | None = None  # why stat must check it
@@ -36,12 +38,14 @@ class Name(Fact):
     """What one name in a directory leads to. Its path has no symlink above it."""
 
     __slots__ = (
-        *("below_remote", "children", "content", "file_system", "guarded", "identity"),
+        *("below_remote", "children", "content", "file_system", "removal_is_heard", "identity"),
         *("name", "parent", "path", "reports_arrivals", "wd"),
     )
 
-    def __init__(self, paths: "Paths", run: Run, parent: "Name | None", name: str) -> None:
-        super().__init__(paths, run)
+    def __init__(
+        self, paths: "PathResolver", attempt: Attempt, parent: "Name | None", name: str
+    ) -> None:
+        super().__init__(paths, attempt)
         self.parent = parent
         self.name = name
         self.path: str = f"{parent.path.rstrip('/')}/{name}" if parent else "/"
@@ -49,9 +53,9 @@ class Name(Fact):
         self.file_system: str = paths.mounts.by_path.get(self.path, inherited)
         self.below_remote: bool = parent.remote if parent else False
         self.identity = Identity(MISSING)
-        self.wd: int | None = None
-        self.guarded = False
-        self.reports_arrivals = False
+        self.wd: int | None = None  # its watch descriptor
+        self.removal_is_heard = False  # its parent's watch reports its removal
+        self.reports_arrivals = False  # its own watch reports new names in it
         self.children: dict[str, Name] = {}
         self.content: Content | None = None
 
@@ -68,12 +72,12 @@ class Name(Fact):
             del siblings[self.name]
             self.paths.directories.pop(self.path, None)
 
-    def look(self, run: Run) -> Identity:
-        return run.touch(self.remote, lambda: observe.identify(self.path))
+    def look(self, attempt: Attempt) -> Identity:
+        return attempt.call_kernel(self.remote, lambda: observe.identify(self.path))
 
-    def still_holds(self, run: Run) -> bool:
+    def still_holds(self, attempt: Attempt) -> bool:
         try:
-            return not self.unwatched or self.look(run) == self.identity
+            return not self.unwatched or self.look(attempt) == self.identity
         except OSError:
             return False
 
@@ -83,8 +87,8 @@ class Content(Fact):
 
     __slots__ = ("of", "version")
 
-    def __init__(self, paths: "Paths", run: Run, of: Name) -> None:
-        super().__init__(paths, run)
+    def __init__(self, paths: "PathResolver", attempt: Attempt, of: Name) -> None:
+        super().__init__(paths, attempt)
         self.of = of
         self.version: tuple[int, ...] | None = None
 
@@ -93,15 +97,19 @@ class Content(Fact):
         if self.of.content is self:
             self.of.content = None
 
-    def look(self, run: Run) -> tuple[int, ...] | None:
+    def look(self, attempt: Attempt) -> tuple[int, ...] | None:
         remote = self.of.remote
-        return run.touch(remote, lambda: observe.version(self.of.path, remote))
+        return attempt.call_kernel(remote, lambda: observe.version(self.of.path, remote))
 
-    def still_holds(self, run: Run) -> bool:
-        return not self.unwatched or (self.version is not None and self.look(run) == self.version)
+    def still_holds(self, attempt: Attempt) -> bool:
+        return not self.unwatched or (
+            self.version is not None and self.look(attempt) == self.version
+        )
 
 
-class Paths:
+class PathResolver:
+    """Resolves paths, and holds the tree of the names that results depend on."""
+
     def __init__(self, watcher: Watcher[Node], mounts: MountTable, use_inotify: bool) -> None:
         self.watcher = watcher
         self.mounts = mounts
@@ -113,11 +121,11 @@ class Paths:
     def forget_all(self) -> None:
         invalidate(*self.top.values())
 
-    def resolve(self, user: Node, run: Run, path: str) -> Name:
+    def resolve(self, user: Node, attempt: Attempt, path: str) -> Name:
         """Where an absolute path leads, or the name at which it fails. `user` depends on that."""
         if len(path) >= _MAX_PATH:
             raise OSError(errno.ENAMETOOLONG, os.strerror(errno.ENAMETOOLONG))
-        root = self._step(user, run, None, "")
+        root = self._step(user, attempt, None, "")
         folder, _, last = path.rpartition("/")
         current = self.directories.get(folder)
         current, pending = (current, [last]) if current else (root, path.split("/")[::-1])
@@ -126,14 +134,15 @@ class Paths:
             name = pending.pop()
             if current.identity.kind != DIRECTORY:
                 link(user, current)
-                return self._nowhere(run, current, name)
+                return self._below_file(attempt, current, name)
             if name == "..":
-                self._stop_at(user, current)
-                inside = self._step(user, run, current, ".")  # the way out needs permission too
+                self._depend_on(user, current)
+                # Leaving by `..` takes the permission to search this directory.
+                inside = self._step(user, attempt, current, ".")
                 link(user, inside)
                 current = (current.parent or root) if inside.identity.kind == DIRECTORY else inside
             elif name and name != ".":
-                parent, current = current, self._step(user, run, current, name)
+                parent, current = current, self._step(user, attempt, current, name)
                 if current.identity.kind == LINK:
                     link(user, current)
                     if (links := links + 1) > _MAX_LINKS:
@@ -141,19 +150,19 @@ class Paths:
                     target = current.identity.target
                     pending += target.split("/")[::-1]
                     current = root if target.startswith("/") else parent
-        self._stop_at(user, current)
+        self._depend_on(user, current)
         return current
 
-    def follow_content(self, user: Node, run: Run, name: Name) -> None:
+    def follow_content(self, user: Node, attempt: Attempt, name: Name) -> None:
         """Make `user` depend on what is in a file or directory. Read it only after this."""
         content = name.content
-        if content is None or not verify(content, run):
-            content = Content(self, run, name)
+        if content is None or not verify(content, attempt):
+            content = Content(self, attempt, name)
             link(content, name)
             link(user, content)
             if name.unwatched:
-                content.unwatched, content.checked = name.unwatched, True
-                content.version = content.look(run)
+                content.unwatched, content.needs_stat = name.unwatched, True
+                content.version = content.look(attempt)
             else:
                 is_directory = name.identity.kind == DIRECTORY
                 events = inotify.LISTING_EVENTS if is_directory else inotify.WRITE_EVENTS
@@ -162,57 +171,61 @@ class Paths:
                 name.content = content
         link(user, content)
 
-    def _nowhere(self, run: Run, parent: Name, name: str) -> Name:
-        """A name that cannot exist, and so needs no watch."""
-        return Name(self, run, parent, name)
+    def _below_file(self, attempt: Attempt, parent: Name, name: str) -> Name:
+        """A name under something that is no directory. It cannot exist, so it needs no watch."""
+        return Name(self, attempt, parent, name)
 
-    def _step(self, user: Node, run: Run, parent: Name | None, name: str) -> Name:
+    def _step(self, user: Node, attempt: Attempt, parent: Name | None, name: str) -> Name:
+        """The node of one name in a directory, which is made if it is not known."""
         siblings = parent.children if parent else self.top
         if known := siblings.get(name):
-            if not known.checked:
+            if not known.needs_stat:
                 return known
             if parent:
-                link(user, parent)  # or it might be released along with `known`
-            if verify(known, run):
+                link(user, parent)  # keeps the parent alive, should `known` prove stale
+            if verify(known, attempt):
                 link(user, known)
                 return known
-        node = Name(self, run, parent, name)
+        node = Name(self, attempt, parent, name)
         if parent:
             link(node, parent)
         link(user, node)
         if node.file_system in VIRTUAL_FILE_SYSTEMS:
             raise OSError(errno.ENOTSUP, f"files on {node.file_system} cannot be cached")
-        self._establish(node, run)
+        self._watch_and_look(node, attempt)
         link(user, node)  # again, now that it is known whether stat must check it
         if node.alive:
             siblings[name] = node
-            if node.identity.kind == DIRECTORY and not node.checked and name != ".":
+            if node.identity.kind == DIRECTORY and not node.needs_stat and name != ".":
                 self.directories[node.path] = node
         return node
 
-    def _establish(self, node: Name, run: Run) -> None:
-        """Watch a name, and then look at it."""
+    def _watch_and_look(self, node: Name, attempt: Attempt) -> None:
+        """In this order, so that a change after the look is sure to cause an event."""
         parent = node.parent
         reason = self._reason_not_to_watch(node)
         if not reason and node.alive:
-            if self._is_watched_absence(node, run):
+            if self._is_watched_absence(node, attempt):
                 return
             reason = self._watch(node)
-        node.identity = node.look(run)
+        node.identity = node.look(attempt)
         if node.identity.kind not in (MISSING, DENIED):
             node.file_system = self.mounts.by_device.get(node.identity.device, node.file_system)
             reason = reason or self._reason_not_to_watch(node)
         if reason:
-            node.unwatched, node.checked = reason, True
+            node.unwatched, node.needs_stat = reason, True
             if node.alive and not (parent and parent.unwatched):
                 self.degraded.add(node)
         elif (node.wd is None) != (node.identity.kind == MISSING):
             invalidate(node)  # it came or went between the watch and the look
 
-    def _is_watched_absence(self, node: Name, run: Run) -> bool:
-        """Most names tried in a search directory are absent, and it reports arrivals already."""
+    def _is_watched_absence(self, node: Name, attempt: Attempt) -> bool:
+        """A shortcut for an absent name in a directory whose watch reports new names already."""
         parent = node.parent
-        if not (parent and parent.wd and parent.reports_arrivals) or node.look(run).kind != MISSING:
+        if (
+            not (parent and parent.wd and parent.reports_arrivals)
+            or node.look(attempt).kind != MISSING
+        ):
             return False
         node.topics.add(self.watcher.subscribe(node, parent.wd, node.name))
         return True
@@ -236,30 +249,31 @@ class Paths:
             if error.errno not in observe.ABSENT_ERRORS or parent is None:
                 return _NOT_WATCHED.get(error.errno or 0, error.strerror)
             self._listen(node, parent, node.name, inotify.ARRIVAL_EVENTS)
-            self._guard(parent)
+            self._listen_for_removal(parent)
             parent.reports_arrivals = True
             return None
         node.topics.add(self.watcher.subscribe(node, node.wd, inotify.IDENTITY))
         if parent and node.path in self.mounts.by_path:
-            # Another mount namespace may rename what it covers, which the watch does not hear of.
+            # The watch is on the mounted root. Another mount namespace can rename the directory
+            # beneath it, and only the parent reports that.
             self._listen(node, parent, node.name, inotify.DEPARTURE_EVENTS)
-        elif parent and not parent.guarded:
-            # It may have been emptied, removed and made again since its events were last read.
+        elif parent and not parent.removal_is_heard:
+            # The parent may have been removed and made again, so that this child is in another.
             self._confirm(parent, inotify.IDENTITY_EVENTS)
         return None
 
-    def _stop_at(self, user: Node, node: Name) -> None:
-        if node.identity.kind == DIRECTORY and not node.guarded:
-            self._guard(node)
+    def _depend_on(self, user: Node, node: Name) -> None:
+        if node.identity.kind == DIRECTORY and not node.removal_is_heard:
+            self._listen_for_removal(node)
         link(user, node)
 
-    def _guard(self, directory: Name) -> None:
-        """Hear of a directory's removal, which it reports itself only once nobody holds it open.
+    def _listen_for_removal(self, directory: Name) -> None:
+        """Have the parent report a directory's removal. Its own watch is silent while it is open.
 
-        A directory with a known child needs no guard: the child has to go first.
+        A directory with a watched child needs none of this, since the child has to go first.
         """
-        if not (directory.guarded or directory.unwatched) and directory.parent:
-            directory.guarded = True
+        if not (directory.removal_is_heard or directory.unwatched) and directory.parent:
+            directory.removal_is_heard = True
             self._listen(directory, directory.parent, directory.name, inotify.REMOVAL_EVENTS)
             self._confirm(directory, inotify.IDENTITY_EVENTS)
 

@@ -11,7 +11,7 @@ _STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 
 
 def load_json(text: str, path: str) -> Any:
-    # Before parsing, which keeps the GIL. Each item follows one of these, outside a string.
+    # Checked first, since parsing holds the GIL. Strings are blanked only if the rough count fails.
     if _items(text) > limits.DATA_ITEMS and _items(_STRING.sub("", text)) > limits.DATA_ITEMS:
         raise LimitExceeded(f"{path}: more than {limits.DATA_ITEMS:,} items")
     try:
@@ -42,4 +42,5 @@ def too_deep(path: str) -> LimitExceeded:
 
 
 def _items(text: str) -> int:
+    """Each item follows a comma or an opening bracket."""
     return sum(map(text.count, ",[{"))

@@ -1,12 +1,13 @@
-"""Unpacking what a client sent. A few bytes must not cost much memory or time."""
+"""Unpacking what a client sent, within the limits on a request's size."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import msgpack
 
+from rcd_daemon.cache.store import CallKey
 from rcd_protocol import limits, messages, values
 from rcd_protocol.errors import BadRequest, LimitExceeded
 from rcd_protocol.methods import METHODS
@@ -15,19 +16,16 @@ _ARRAY_MARKERS = frozenset((*range(0x90, 0xA0), 0xDC, 0xDD))
 _MAP_MARKERS = frozenset((*range(0x80, 0x90), 0xDE, 0xDF))
 _LONGEST_HEAD = 32  # of a request, up to the end of its id
 _CACHED_NAMES = (re.escape(messages.pack(name)) for name in METHODS if METHODS[name].cached)
-# [0, id, name, [
+# The bytes of `[0, id, name, [`, which open a call to a cached method.
 _CACHED_CALL = re.compile(
     rb"\x94\x00([\x00-\x7f]|\xcc.|\xcd..|\xce....)(%b)\x91" % b"|".join(_CACHED_NAMES), re.DOTALL
 )
 
 
 def read_call(frame: bytearray) -> tuple[int | None, str, dict[str, Any] | None]:
-    """A request's id, method and arguments. Those are None if they are not one map."""
+    """A request's id, method and arguments. The arguments are None unless they are one map."""
     _count_items(frame)
-    try:
-        message = messages.unpack(frame, strict_map_key=True, ext_hook=_extension)
-    except BadRequest:  # perhaps only for a key that is not text
-        message = messages.unpack(frame, object_pairs_hook=_Keys().map, ext_hook=_extension)
+    message = messages.unpack(frame, ext_hook=_extension)
     match message:
         case [messages.REQUEST, int(call_id), str(name), params]:
             return call_id, name, _arguments(params)
@@ -36,13 +34,13 @@ def read_call(frame: bytearray) -> tuple[int | None, str, dict[str, Any] | None]
     raise BadRequest("not a MessagePack-RPC request: expected [0, id, method, [arguments]]")
 
 
-def peek_call(frame: bytearray) -> tuple[int, tuple[str, bytes]] | None:
+def peek_call(frame: bytearray) -> tuple[int, CallKey] | None:
     """The id and the cache's key of a call to a cached method, without unpacking its arguments.
 
-    Most libraries pack them just as the key does. Another spelling only finds no entry.
+    Most libraries pack them to the bytes that the key has. Other bytes just take the usual path.
     """
     if head := _CACHED_CALL.match(frame):
-        return messages.unpack(head[1]), (head[2][1:].decode(), bytes(frame[head.end() :]))
+        return messages.unpack(head[1]), CallKey(head[2][1:].decode(), bytes(frame[head.end() :]))
     return None
 
 
@@ -71,13 +69,7 @@ def call_id_of(frame: bytearray) -> int | None:
 def read_values(data: bytes, on_object: Callable[[values.Foreign], object]) -> Any:
     """`values.unpack_exact`, within the limits of a request."""
     _count_items(data)
-    keys = _Keys()
-    return messages.unpack(
-        data,
-        list_hook=partial(values.restore, on_object, keys.count),
-        object_pairs_hook=keys.map,
-        ext_hook=_extension,
-    )
+    return messages.unpack(data, list_hook=partial(values.restore, on_object), ext_hook=_extension)
 
 
 def _count_items(data: bytes | bytearray) -> None:
@@ -108,21 +100,3 @@ def _extension(code: int, data: bytes) -> object:
     if type(value) is int and value.bit_length() > limits.INTEGER_BITS:
         raise LimitExceeded(f"an integer may have {limits.INTEGER_BITS:,} bits at most")
     return value
-
-
-class _Keys:
-    """Only text has a secret hash. Filling a map with keys of equal hash takes quadratic time."""
-
-    def __init__(self) -> None:
-        self._left = limits.MESSAGE_KEYS
-
-    def count(self, keys: Iterable[object]) -> None:
-        self._left -= sum(type(key) is not str for key in keys)
-        if self._left < 0:
-            raise LimitExceeded(
-                f"a request may have {limits.MESSAGE_KEYS:,} keys that are not strings at most"
-            )
-
-    def map(self, pairs: list[tuple[object, object]]) -> dict[object, object]:
-        self.count(key for key, _ in pairs)
-        return dict(pairs)

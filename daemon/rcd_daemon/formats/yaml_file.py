@@ -9,28 +9,28 @@ from rcd_protocol import limits
 from rcd_protocol.errors import BadFile, LimitExceeded
 
 
-class _Loader(yaml.CSafeLoader):
+class _PlainDataLoader(yaml.CSafeLoader):
     """Gives only what can cross the wire: a date stays as written, and a set is a list."""
 
 
-def _as_written(loader: _Loader, node: Any) -> str:
+def _as_written(loader: _PlainDataLoader, node: Any) -> str:
     return loader.construct_scalar(node)
 
 
-def _as_list(loader: _Loader, node: Any) -> list[Any]:
+def _as_list(loader: _PlainDataLoader, node: Any) -> list[Any]:
     return list(loader.construct_mapping(node))
 
 
-def _as_integer(loader: _Loader, node: Any) -> int:
+def _as_integer(loader: _PlainDataLoader, node: Any) -> int:
     if len(node.value) > limits.INTEGER_BITS // 4:  # `1:1:1:...` is built in quadratic time
         raise ValueError
     return loader.construct_yaml_int(node)
 
 
-_Loader.add_constructor("tag:yaml.org,2002:int", _as_integer)
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", _as_written)
-_Loader.add_constructor("tag:yaml.org,2002:value", _as_written)
-_Loader.add_constructor("tag:yaml.org,2002:set", _as_list)
+_PlainDataLoader.add_constructor("tag:yaml.org,2002:int", _as_integer)
+_PlainDataLoader.add_constructor("tag:yaml.org,2002:timestamp", _as_written)
+_PlainDataLoader.add_constructor("tag:yaml.org,2002:value", _as_written)
+_PlainDataLoader.add_constructor("tag:yaml.org,2002:set", _as_list)
 
 
 def events(text: str, path: str) -> Iterator[tuple[yaml.Event, int]]:
@@ -42,7 +42,7 @@ def events(text: str, path: str) -> Iterator[tuple[yaml.Event, int]]:
     items = characters = deepest = 0
     anchored: dict[str, tuple[int, int, int]] = {}  # items, characters and depth of each
     opened: list[tuple[str | None, int, int, int]] = []
-    for event in yaml.parse(text, _Loader):
+    for event in yaml.parse(text, _PlainDataLoader):
         depth = len(opened)
         if isinstance(event, yaml.ScalarEvent):
             items, characters = items + 1, characters + len(event.value)
@@ -80,7 +80,7 @@ def load_yaml(text: str, path: str) -> Any:
     try:
         for _ in events(text, path):
             pass
-        return yaml.load(text, _Loader)
+        return yaml.load(text, _PlainDataLoader)
     except yaml.YAMLError as error:
         raise BadFile(f"{path}{explain(error)}") from None
     except (ValueError, LookupError, OverflowError):  # as for `!!int x`

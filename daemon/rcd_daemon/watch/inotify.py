@@ -15,7 +15,7 @@ log = logging.getLogger(__name__)
 Subscriber = TypeVar("Subscriber", bound=Hashable)
 Topic = tuple[int, str]  # a watch descriptor, and one of the subjects below or a child's name
 
-# Neither can be a file's name.
+# The subjects that concern the watched inode itself. Neither can be a file's name.
 IDENTITY = ""  # the inode was moved, unlinked, unmounted, or had its permissions changed
 CONTENT = "/"  # a file's bytes, or the names in a directory
 
@@ -85,7 +85,7 @@ class Watcher(Generic[Subscriber]):
                 self._unwanted.add(wd)
 
     def sweep(self) -> bool:
-        """Remove the watches that nobody needs, if any. Their entries' end must be published."""
+        """Remove the watches that nobody needs, if any. Publish their entries' end before this."""
         any_removed = bool(self._unwanted)
         while self._unwanted:
             wd = self._unwanted.pop()
@@ -105,7 +105,7 @@ class Watcher(Generic[Subscriber]):
                 continue  # a late event of a removed watch
             if not name:
                 concerned.update(subjects.get(IDENTITY if mask & ~WRITE_EVENTS else CONTENT, ()))
-            elif mask & LISTING_EVENTS:  # a child that matters has its own watch for the rest
+            elif mask & LISTING_EVENTS:  # a child's other events come through its own watch
                 concerned.update(subjects.get(folded(name), ()), subjects.get(CONTENT, ()))
         return concerned
 

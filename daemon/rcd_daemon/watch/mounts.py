@@ -21,8 +21,8 @@ class MountTable:
         self.reload()
 
     def reload(self) -> None:
-        # The path is known before anything is touched, which a hung server could block. The device
-        # is still right after a folder above a mount point was renamed.
+        # Looking up by path needs no system call, which a hung file server could block. Looking up
+        # by device is still right after a folder above a mount point was renamed.
         self.by_path: dict[str, str] = {}
         self.by_device: dict[int, str] = {}
         with open(self.signal, "rb", closefd=False) as table:  # a new descriptor may not be had

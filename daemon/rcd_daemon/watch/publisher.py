@@ -40,7 +40,7 @@ class Publisher:
         return bool(used)
 
     def lend_row(self) -> int:
-        """A tally row for one client. It goes on counting where the last borrower stopped."""
+        """A row of hit counters for one client. A reused row keeps its counts, for the totals."""
         if self._free_rows:
             return self._free_rows.pop()
         self._rows += 1

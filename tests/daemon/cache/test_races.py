@@ -173,9 +173,13 @@ def test_a_shared_memo_is_checked_for_a_call_that_began_before_it_was_kept(tmp_p
     local, file = Local(watching=False), write_tree(tmp_path, {"f": "old"}) / "f"
     ticket = local.watch(files=file)
     file.write_text("newer")
-    earlier = graph.Run("memo", local.cache.store.lock, on_loop=False)  # waits for a thread
+    earlier = graph.Attempt("memo", local.cache.store.lock, on_loop=False)  # waits for a thread
     local.keep(ticket)
-    monkeypatch.setattr(local.cache, "work", lambda area, key, job, reply: reply(job(earlier)))
+
+    async def work(area, key, job):
+        return job(earlier)
+
+    monkeypatch.setattr(local.cache, "work", work)
     assert not local.is_kept()
 
 
