@@ -65,14 +65,14 @@ def exact_key(data: object) -> bytes | None:
     No stand-in for an object, such as its repr, is sure to change when the object does.
     """
     try:
-        # Equal data that is shared in another way gets other bytes. That only costs a request.
+        # Equal data may get other bytes if it shares objects differently. That costs one request.
         return marshal.dumps(data)  # type: ignore[arg-type]
     except ValueError:
         return None
 
 
 def is_plain(data: Any, depth: int = 0) -> bool:
-    """Whether it is made of the built-in types alone. Not bytes, for which any buffer can pass."""
+    """Whether it is made of the built-in types alone. Not bytes: any buffer marshals as them."""
     kind = type(data)
     if kind not in _CONTAINERS or depth > limits.NESTING:
         return kind in _SCALARS
@@ -120,7 +120,7 @@ def _snapshot(data: Any) -> object:
         return list(map(_snapshot, data))
     if type(data) in (bool, int, float):
         return _Exactly(data)
-    return data if data is None or type(data) is str else object()  # which equals nothing
+    return data if data is None or type(data) is str else object()  # never equal: no hit
 
 
 def checked_variables(variables: Variables | None) -> Variables:

@@ -1,14 +1,29 @@
 """The asyncio client's methods."""
 
+from typing import Self
+
 from rcd_client.awaiting import AwaitingCore, awaited
 from rcd_client.calls import admin, files, memos, prompts, reports, sessions, templates, tokens
+from rcd_client.facade import ClientBase
 from rcd_client.session_async import session
 from rcd_client.wrapping.entry import wrap
 from rcd_client.wrapping.naming import ConversationBlock
 
 
-class AsyncClient(AwaitingCore):
+class AsyncClient(ClientBase[AwaitingCore]):
     """Has the methods of `Client`, awaited. One instance may serve several event loops."""
+
+    _core_class = AwaitingCore
+
+    async def close(self) -> None:
+        """Let go of the daemon and of all copies. A later call connects again."""
+        await self._core.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
 
     # Files
     render = awaited(templates.render)

@@ -4,16 +4,14 @@ import asyncio
 import inspect
 import itertools
 import math
-import os
-import select
 import time
 from collections.abc import Callable, Coroutine
-from functools import wraps
 from types import GeneratorType
-from typing import Any, Concatenate, ParamSpec, Self, TypeVar, cast, overload
+from typing import Any, Concatenate, ParamSpec, TypeVar, cast, overload
 
 from rcd_client.channel import READ_BYTES, outcome, time_left
 from rcd_client.core import ATTEMPTS, REFUSALS, Core
+from rcd_client.facade import Facade, Target, described
 from rcd_client.steps import Request, Steps
 from rcd_protocol import errors, messages
 from rcd_protocol.errors import RcdError, Unavailable
@@ -21,32 +19,25 @@ from rcd_protocol.errors import RcdError, Unavailable
 P = ParamSpec("P")
 T = TypeVar("T")
 
-# Two turns of the event loop take as long as a short call, so its reply is awaited in place, for
-# no longer than this. After so many calls in a row, other tasks get their turn.
-_IN_PLACE_SECONDS = 0.0002
-_IN_PLACE_CALLS = 16
-
 # Connections that a fork inherited. Collecting one would unregister it from the parent's epoll.
 _inherited: list[object] = []
 
 
-class _Channel(asyncio.BufferedProtocol):
-    """Carries many calls at once. Ids match replies to calls, so a late one finds no taker."""
+class _SharedChannel(asyncio.BufferedProtocol):
+    """Carries many calls at once. A reply whose call has given up is dropped."""
 
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
-        self._buffer = memoryview(bytearray(READ_BYTES))  # asyncio would map a new one each read
+        self._buffer = memoryview(bytearray(READ_BYTES))  # asyncio would allocate one a read
         self._decoder = messages.Decoder()
         self._ids = itertools.count(1)
         self._waiting: dict[int, tuple[asyncio.Future[list[Any]], float]] = {}
-        # One timer serves all calls, and outlives them: one for each would cost a tenth of a call.
+        # One timer serves all calls, since a timer for each would add a tenth to their cost.
         self._timer: asyncio.TimerHandle | None = None
         self._timer_due = math.inf
-        self._calls_in_place = 0
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self.transport = cast(asyncio.Transport, transport)
-        self._descriptor: int = transport.get_extra_info("socket").fileno()
 
     def get_buffer(self, sizehint: int) -> memoryview:
         return self._buffer
@@ -55,7 +46,7 @@ class _Channel(asyncio.BufferedProtocol):
         try:
             self._decoder.feed(self._buffer[:nbytes])
             while reply := self._decoder.next():
-                if reply[1] is None:  # about the connection, which the daemon now closes
+                if reply[1] is None:  # no call's id: the daemon refuses the whole connection
                     self._fail(errors.from_wire(reply[2]))
                 elif (call := self._waiting.get(reply[1])) and not call[0].done():
                     call[0].set_result(reply)
@@ -77,22 +68,9 @@ class _Channel(asyncio.BufferedProtocol):
             self._set_timer(deadline)
         self._waiting[call_id] = future, deadline
         try:
-            if len(self._waiting) == 1 and self._calls_in_place < _IN_PLACE_CALLS:
-                self._read_in_place()
-            self._calls_in_place = self._calls_in_place + 1 if future.done() else 0
             return await future
         finally:
             del self._waiting[call_id]
-
-    def _read_in_place(self) -> None:
-        if self.transport.get_write_buffer_size():
-            return
-        try:
-            # Only select takes so short a timeout.
-            if select.select((self._descriptor,), (), (), _IN_PLACE_SECONDS)[0]:
-                self.buffer_updated(os.readv(self._descriptor, (self._buffer,)))
-        except (OSError, ValueError):  # a hang-up, or a descriptor past 1023: the loop takes those
-            pass
 
     def _set_timer(self, due: float) -> None:
         if self._timer:
@@ -119,28 +97,27 @@ class _Channel(asyncio.BufferedProtocol):
                 future.set_exception(error)
 
 
-class _Link:
+class _LoopConnection:
     """The connection of one event loop."""
 
     def __init__(self) -> None:
-        self.channel: _Channel | None = None
+        self.channel: _SharedChannel | None = None
         self.connecting = asyncio.Lock()
 
 
-class _Links(dict[asyncio.AbstractEventLoop, _Link]):
-    def current(self) -> _Link:
+class _LoopConnections(dict[asyncio.AbstractEventLoop, _LoopConnection]):
+    def current(self) -> _LoopConnection:
         loop = asyncio.get_running_loop()
         if loop not in self:
             for closed in [other for other in tuple(self) if other.is_closed()]:
                 self.pop(closed, None)
-            self[loop] = _Link()
+            self[loop] = _LoopConnection()
         return self[loop]
 
 
 class AwaitingCore(Core):
     async def close(self) -> None:
-        """Let go of the daemon and of all copies. A later call connects again."""
-        links = self.state(_Links)
+        links = self.state(_LoopConnections)
         self._forget()
         while links:
             loop, link = links.popitem()
@@ -148,12 +125,6 @@ class AwaitingCore(Core):
                 loop.call_soon_threadsafe(link.channel.connection_lost, None)
         for _ in range(2):  # one turn of the loop to abort, and one to close the socket
             await asyncio.sleep(0)
-
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
-        await self.close()
 
     async def drive(self, steps: Steps[T]) -> T:
         """Perform a call's steps, under one deadline."""
@@ -179,11 +150,11 @@ class AwaitingCore(Core):
                 resume, value = steps.throw, error
 
     def _after_fork(self) -> None:
-        _inherited.append(self.state(_Links))
+        _inherited.append(self.state(_LoopConnections))
         super()._after_fork()
 
     async def _request(self, request: Request, deadline: float) -> Any:
-        link = self.state(_Links).current()
+        link = self.state(_LoopConnections).current()
         attempts_left, was_refused = ATTEMPTS, False
         while True:
             try:
@@ -204,29 +175,28 @@ class AwaitingCore(Core):
                 if not (attempts_left and isinstance(error, ConnectionError)):
                     raise self._unavailable(error) from None
 
-    async def _reconnect(self, link: _Link, deadline: float) -> _Channel:
+    async def _reconnect(self, link: _LoopConnection, deadline: float) -> _SharedChannel:
         async with asyncio.timeout(time_left(deadline)), link.connecting:
             if link.channel is None or link.channel.transport.is_closing():
                 sock = await asyncio.to_thread(self._open, deadline)
                 loop = asyncio.get_running_loop()
-                _, link.channel = await loop.create_unix_connection(_Channel, sock=sock)
+                _, link.channel = await loop.create_unix_connection(_SharedChannel, sock=sock)
             return link.channel
 
 
 @overload
 def awaited(
-    call: Callable[Concatenate[Core, P], Steps[T]],
-) -> Callable[Concatenate[AwaitingCore, P], Coroutine[Any, Any, T]]: ...
+    call: Callable[Concatenate[Target, P], Steps[T]],
+) -> Callable[Concatenate[Facade[Target, AwaitingCore], P], Coroutine[Any, Any, T]]: ...
 @overload
 def awaited(
-    call: Callable[Concatenate[Core, P], Steps[T] | T],
-) -> Callable[Concatenate[AwaitingCore, P], Coroutine[Any, Any, T]]: ...
+    call: Callable[Concatenate[Target, P], Steps[T] | T],
+) -> Callable[Concatenate[Facade[Target, AwaitingCore], P], Coroutine[Any, Any, T]]: ...
 def awaited(call: Callable[..., Any]) -> Callable[..., Any]:
-    """A coroutine method that runs a call."""
+    """The coroutine method that runs a call."""
 
-    @wraps(call)
-    async def method(self: AwaitingCore, /, *args: Any, **kwargs: Any) -> Any:
-        result = call(self, *args, **kwargs)
-        return await self.drive(result) if type(result) is GeneratorType else result
+    async def method(self: Facade[Any, AwaitingCore], /, *args: Any, **kwargs: Any) -> Any:
+        result = call(self._target, *args, **kwargs)
+        return await self._core.drive(result) if type(result) is GeneratorType else result
 
-    return method
+    return described(method, call)

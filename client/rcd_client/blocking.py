@@ -2,12 +2,12 @@
 
 import time
 from collections.abc import Callable
-from functools import wraps
 from types import CoroutineType, GeneratorType
-from typing import Any, Concatenate, ParamSpec, Self, TypeVar, overload
+from typing import Any, Concatenate, ParamSpec, TypeVar, overload
 
 from rcd_client.channel import Channel, outcome
 from rcd_client.core import ATTEMPTS, REFUSALS, Core
+from rcd_client.facade import Facade, Target, described
 from rcd_client.steps import Request, Steps
 from rcd_protocol import messages
 from rcd_protocol.errors import BadRequest, RcdError
@@ -33,15 +33,8 @@ class _Pool(list[Channel]):
 
 class BlockingCore(Core):
     def close(self) -> None:
-        """Let go of the daemon and of all copies. A later call connects again."""
         self.state(_Pool).close()
         self._forget()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
 
     def drive(self, steps: Steps[T]) -> T:
         """Perform a call's steps, under one deadline."""
@@ -64,8 +57,6 @@ class BlockingCore(Core):
             except BaseException as error:
                 resume, value = steps.throw, error
 
-    settle = drive
-
     def _request(self, request: Request, deadline: float) -> Any:
         data = messages.request(0, request.method, request.args)
         attempts_left, was_refused = ATTEMPTS, False
@@ -83,7 +74,7 @@ class BlockingCore(Core):
                 attempts_left -= 1
                 if not (attempts_left and isinstance(error, ConnectionError)):
                     raise self._unavailable(error) from None
-            self.state(_Pool).close()  # they lead to the same daemon
+            self.state(_Pool).close()  # the other idle connections lead to the same daemon
 
     def _exchange(self, data: bytes, deadline: float) -> list[Any]:
         pool = self.state(_Pool)
@@ -113,25 +104,17 @@ def _not_a_coroutine(value: T) -> T:
 
 @overload
 def blocking(
-    call: Callable[Concatenate[Core, P], Steps[T]],
-) -> Callable[Concatenate[BlockingCore, P], T]: ...
+    call: Callable[Concatenate[Target, P], Steps[T]],
+) -> Callable[Concatenate[Facade[Target, BlockingCore], P], T]: ...
 @overload
 def blocking(
-    call: Callable[Concatenate[Core, P], Steps[T] | T],
-) -> Callable[Concatenate[BlockingCore, P], T]: ...
+    call: Callable[Concatenate[Target, P], Steps[T] | T],
+) -> Callable[Concatenate[Facade[Target, BlockingCore], P], T]: ...
 def blocking(call: Callable[..., Any]) -> Callable[..., Any]:
-    """A method that runs a call."""
+    """The method that runs a call."""
 
-    @wraps(call)
-    def method(self: BlockingCore, /, *args: Any, **kwargs: Any) -> Any:
-        result = call(self, *args, **kwargs)
-        return self.drive(result) if type(result) is GeneratorType else result
+    def method(self: Facade[Any, BlockingCore], /, *args: Any, **kwargs: Any) -> Any:
+        result = call(self._target, *args, **kwargs)
+        return self._core.drive(result) if type(result) is GeneratorType else result
 
-    return method
-
-
-def unwrapped(
-    call: Callable[Concatenate[Core, P], Steps[T] | T],
-) -> Callable[Concatenate[BlockingCore, P], T]:
-    """A call that hands its steps to `settle` is its own method. That saves a warm one a tenth."""
-    return call  # type: ignore[return-value]
+    return described(method, call)

@@ -1,28 +1,43 @@
 """The blocking client's methods."""
 
-from rcd_client.blocking import BlockingCore, blocking, unwrapped
+from typing import Self
+
+from rcd_client.blocking import BlockingCore, blocking
 from rcd_client.calls import admin, files, memos, prompts, reports, sessions, templates, tokens
+from rcd_client.facade import ClientBase
 from rcd_client.session import session
 from rcd_client.wrapping.entry import wrap
 from rcd_client.wrapping.naming import ConversationBlock
 
 
-class Client(BlockingCore):
+class Client(ClientBase[BlockingCore]):
     """Calls rcd. Connects on first use, and is safe across threads and forks."""
 
+    _core_class = BlockingCore
+
+    def close(self) -> None:
+        """Let go of the daemon and of all copies. A later call connects again."""
+        self._core.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
     # Files
-    render = unwrapped(templates.render)
-    parse = unwrapped(templates.parse)
-    get_settings = unwrapped(files.get_settings)
-    get_presets = unwrapped(files.get_presets)
-    secret_keys = unwrapped(files.secret_keys)
-    list_skills = unwrapped(files.list_skills)
-    skills_prompt = unwrapped(prompts.skills_prompt)
-    tools_prompt = unwrapped(prompts.tools_prompt)
-    mcp_prompt = unwrapped(prompts.mcp_prompt)
-    system_prompt = unwrapped(prompts.system_prompt)
-    memo = unwrapped(memos.memo)
-    watch = unwrapped(memos.watch)
+    render = blocking(templates.render)
+    parse = blocking(templates.parse)
+    get_settings = blocking(files.get_settings)
+    get_presets = blocking(files.get_presets)
+    secret_keys = blocking(files.secret_keys)
+    list_skills = blocking(files.list_skills)
+    skills_prompt = blocking(prompts.skills_prompt)
+    tools_prompt = blocking(prompts.tools_prompt)
+    mcp_prompt = blocking(prompts.mcp_prompt)
+    system_prompt = blocking(prompts.system_prompt)
+    memo = blocking(memos.memo)
+    watch = blocking(memos.watch)
 
     # Tokens
     count_tokens = blocking(tokens.count_tokens)

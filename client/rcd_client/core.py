@@ -16,8 +16,7 @@ import rcd_protocol
 from rcd_client import succession
 from rcd_client.channel import Channel, connect, peer, time_left
 from rcd_client.fence import Fence
-from rcd_client.steps import Steps
-from rcd_protocol import limits, location
+from rcd_protocol import location
 from rcd_protocol.errors import ForeignView, StorageError, Unavailable
 from rcd_protocol.view import View
 
@@ -28,46 +27,37 @@ _LAUNCHES = 3  # for one connection
 REFUSALS = (ForeignView, StorageError)
 
 State = TypeVar("State")
-T = TypeVar("T")
 
 _cores: "weakref.WeakSet[Core]" = weakref.WeakSet()
 
 
 class Core:
+    """A client's inner state. Calls get it as their first argument; users never see it."""
+
     def __init__(
         self,
-        socket: str | os.PathLike[str] | None = None,
-        *,
-        timeout: float = 10.0,
-        autostart: bool | None = None,
-        command: Sequence[str] | None = None,
-        max_bytes: int = 64 * limits.MEBIBYTE,
+        socket: str | os.PathLike[str] | None,
+        timeout: float,
+        autostart: bool | None,
+        command: Sequence[str] | None,
+        max_bytes: int,
     ) -> None:
-        """Nothing connects until the first call.
-
-        `timeout` is the deadline of one whole call, in seconds. `command` runs the `rcd` program,
-        where it is not installed in this Python. `max_bytes` bounds the local copies of results.
-        """
         self.socket_path = os.path.abspath(socket) if socket else location.socket_path()
         self.timeout = timeout
         self.fence = Fence(max_bytes)
         self._autostart = os.environ.get("RCD_AUTOSTART") != "0" if autostart is None else autostart
         self._command = command
         self._attaching = allocate_lock()
-        self._met_sandbox = False  # a daemon in one, which may yet have to be replaced
+        self._met_sandbox = False  # the daemon is in a sandbox, and may have to be replaced
         self._states: dict[type, Any] = {}
         _cores.add(self)
 
     def state(self, kind: type[State]) -> State:
-        """This client's one instance of a class in which a call keeps things. Closing resets it."""
+        """This client's one instance of `kind`, where calls keep things until a close or a fork."""
         try:
             return self._states[kind]  # type: ignore[no-any-return]
         except KeyError:
             return self._states.setdefault(kind, kind())  # type: ignore[no-any-return]
-
-    def settle(self, steps: Steps[T]) -> Steps[T] | T:
-        """The steps' result if this client can block for it, and else the steps."""
-        return steps
 
     def _forget(self) -> None:
         self._states = {}
@@ -95,7 +85,8 @@ class Core:
 
     @contextmanager
     def _turn_to_attach(self, deadline: float) -> Iterator[None]:
-        # Blocking on a lock from before gevent's or eventlet's patching would stop its holder too.
+        # Polled, since gevent or eventlet may have patched threading after this lock was made.
+        # Blocking on it would then stop every green thread, its holder included.
         lock = self._attaching
         while not lock.acquire(blocking=False):
             time.sleep(min(0.001, time_left(deadline)))
@@ -138,7 +129,7 @@ class Core:
     def _would_improve(
         self, channel: Channel, hello: dict[str, Any], was_refused: bool, deadline: float
     ) -> bool:
-        """Whether a restart would bring a better daemon. If not, clients would stop it for ever."""
+        """Whether a restart would bring a better daemon. A needless one would be repeated."""
         if hello.get("view") == View.FIXED:  # a container leaves its host's daemon alone
             return False
         if hello.get("supervised"):
@@ -157,11 +148,11 @@ class Core:
         return offered >= running if is_impaired else offered > running
 
     def _replace(self, channel: Channel, hello: dict[str, Any], deadline: float) -> bool:
-        """False if another client was first."""
+        """Stop the daemon and start another. False if another client did so first."""
         from rcd_client.launch import settings_of, sole_starter, start
 
         settings = settings_of(peer(channel.socket)[0]) if hello.get("view") == View.SAME else {}
-        # Or a client of the old daemon's, being at work, would be first to start the new one.
+        # Held across the stop, so that none of the old daemon's busy clients starts the new one.
         with sole_starter(self.socket_path, time_left(deadline)) as is_sole:
             if not is_sole:
                 raise TimeoutError

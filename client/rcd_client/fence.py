@@ -17,6 +17,7 @@ from contextvars import ContextVar
 from typing import Any
 
 from rcd_client.channel import Channel
+from rcd_protocol.leases import Lease, Ticket
 from rcd_protocol.page import BUSY, STATE, TALLY_COLUMNS, USE_MARKS, Page
 from rcd_protocol.retention import Retention
 from rcd_protocol.view import View
@@ -28,14 +29,13 @@ _POLL_FDS = struct.Struct("ihh" * 3)
 _REVENTS = slice(2, None, 3)
 _HIDDEN = (FileNotFoundError, PermissionError)
 
-Key = tuple[object, ...]  # a call and its arguments
-Ticket = tuple[int, int]  # the daemon's instance, and its entry's id; id 0 is never valid
+Key = tuple[object, ...]  # a call and its arguments; it is only compared, never taken apart
 
 # Inside a memoised function: the results that its rcd calls have used so far.
-dependencies: ContextVar["set[Copy] | None"] = ContextVar("rcd_dependencies", default=None)
+dependencies: ContextVar["set[LocalCopy] | None"] = ContextVar("rcd_dependencies", default=None)
 
 
-class Copy:
+class LocalCopy:
     """A result as the daemon leased it."""
 
     __slots__ = (
@@ -49,10 +49,10 @@ class Copy:
         self.cwd = cwd  # if the call had a relative path
         self.value: Any = None
         self.error: dict[str, str] | None = None
-        self.trusted = False  # may the fence vouch for it?
-        self.used = False
-        self.mark = ticket[1] % USE_MARKS
-        self.area = 0
+        self.trusted = False  # whether the fence may vouch for it
+        self.used = False  # since eviction last considered it
+        self.mark = ticket.entry_id % USE_MARKS  # where the page tells the daemon that it is in use
+        self.area = 0  # the page's column that counts its hits
         self.size = 0
 
     def take_use_mark(self) -> bool:
@@ -69,15 +69,13 @@ def is_working_directory(directory: str) -> bool:
 
 class Fence:
     def __init__(self, max_bytes: int) -> None:
-        self.copies: dict[Key, Copy] = {}
-        # By a template's name, the copy last used: comparing keys is quicker than hashing one.
-        self.latest: dict[object, Copy] = {}
+        self.copies: dict[Key, LocalCopy] = {}
         self.instance = 0  # of the daemon; 0 while detached
-        self.epoch = 0  # moves when all copies are dropped, which voids replies on their way too
-        self._lock: Any = RLock()  # keep no method of it: eventlet's patching swaps it
+        self.epoch = 0  # how often all copies were dropped; a reply asked for earlier is void
+        self._lock: Any = RLock()  # eventlet swaps it, so never keep its bound methods
         self._max_bytes = max_bytes
-        self._retention = Retention(max_bytes, Copy.take_use_mark)
-        self._by_entry: dict[int, set[Copy]] = {}
+        self._retention = Retention(max_bytes, LocalCopy.take_use_mark)
+        self._by_entry: dict[int, set[LocalCopy]] = {}
         self._channel: Channel | None = None
         self._page: Page | None = None
         self._descriptors: list[int] = []
@@ -120,7 +118,7 @@ class Fence:
             with self._lock:
                 self._detach()
         elif self._channel and self.instance:
-            self._channel.socket.shutdown(socket.SHUT_RDWR)  # the next poll does the rest
+            self._channel.socket.shutdown(socket.SHUT_RDWR)  # the next poll sees that, and detaches
 
     def after_fork(self) -> None:
         self._lock = RLock()
@@ -128,9 +126,10 @@ class Fence:
 
     def is_attached(self) -> bool:
         self._change(lambda: self.instance and self._catch_up(_poll(self._poll_fds, 3, 0)))
-        return bool(self.instance) or self._is_interrupted()  # which is no moment to attach
+        # A signal handler must not attach while the code that it interrupted is using the fence.
+        return bool(self.instance) or self._is_interrupted()
 
-    def vouches_for(self, copy: Copy) -> bool:
+    def vouches_for(self, copy: LocalCopy) -> bool:
         """Whether a copy is certainly fresh. This is the whole of a warm call."""
         lock = self._lock
         if lock._is_owned() or (copy.cwd and not is_working_directory(copy.cwd)):
@@ -147,7 +146,7 @@ class Fence:
                 self._tally[copy.area] += 1
                 self._use_marks[copy.mark] = copy.used = True
             lock.release()
-        except BaseException:  # an interrupt, perhaps between the signal and its handling
+        except BaseException:  # such as KeyboardInterrupt, which may have lost a mount signal
             if self._is_interrupted():
                 try:
                     self._drop_all()
@@ -162,29 +161,27 @@ class Fence:
         """Count a hit that needed no fence, for `rcd status`."""
         self._tally[self._columns.get(area, -1)] += 1
 
-    def keep(self, copy: Copy, area: str, generation: int, fenced: bool, epoch: int) -> None:
-        """Store a copy that was valid at `generation`, and was asked for during `epoch`."""
-        instance, entry_id = copy.ticket
+    def keep(self, copy: LocalCopy, area: str, lease: Lease, epoch: int) -> None:
+        """Store a copy, unless all were dropped since `epoch`, when it was asked for."""
 
         def store() -> None:
             if old := self.copies.get(copy.key):
                 self._drop(old)
-            if not entry_id or instance != self.instance or epoch != self.epoch:
+            if not lease.entry_id or lease.instance != self.instance or epoch != self.epoch:
                 return
             # Another thread may have read the log past this reply's generation: read it again.
-            self._seen = min(self._seen, generation << 1)
-            copy.area, copy.trusted = self._columns.get(area, -1), fenced
-            self._by_entry.setdefault(entry_id, set()).add(copy)
+            self._seen = min(self._seen, lease.generation << 1)
+            copy.area, copy.trusted = self._columns.get(area, -1), lease.fenced
+            self._by_entry.setdefault(lease.entry_id, set()).add(copy)
             self._retention.add(copy, copy.size)
             self.copies[copy.key] = copy
-            self.latest.pop(copy.key[1], None)  # another thread may have put a dropped one back
             for victim in self._retention.victims():
                 self._drop(victim)
 
         self._change(store)
 
     def _is_interrupted(self) -> bool:
-        """True in a signal handler that interrupted the lock's holder. It asks the daemon."""
+        """True in a signal handler that interrupted the lock's holder, and must leave all as is."""
         return self._lock._is_owned()  # type: ignore[no-any-return]
 
     def _change(self, change: Callable[[], object]) -> None:
@@ -234,24 +231,22 @@ class Fence:
         self._seen = state
         return True
 
-    def _drop(self, copy: Copy) -> None:
+    def _drop(self, copy: LocalCopy) -> None:
         copy.trusted = False
         del self.copies[copy.key]
-        self.latest.pop(copy.key[1], None)
         self._retention.discard(copy)
-        siblings = self._by_entry[copy.ticket[1]]
+        siblings = self._by_entry[copy.ticket.entry_id]
         siblings.discard(copy)
         if not siblings:
-            del self._by_entry[copy.ticket[1]]
+            del self._by_entry[copy.ticket.entry_id]
 
     def _drop_all(self) -> None:
         self.epoch += 1
         for copy in self.copies.values():
             copy.trusted = False
         self.copies.clear()
-        self.latest.clear()
         self._by_entry.clear()
-        self._retention = Retention(self._max_bytes, Copy.take_use_mark)
+        self._retention = Retention(self._max_bytes, LocalCopy.take_use_mark)
 
     def __del__(self) -> None:
         self.detach()

@@ -4,15 +4,16 @@ from collections.abc import Callable
 from typing import Any
 
 from rcd_client.core import Core
-from rcd_client.fence import Copy, Key, dependencies
+from rcd_client.fence import Key, LocalCopy, dependencies
 from rcd_client.steps import Request, Steps
 from rcd_protocol import errors, methods
+from rcd_protocol.leases import Lease, Ticket
 
-# A memoised function that used this has used something that nobody can vouch for.
-UNKNOWN = Copy((), (0, 0), None)
+# Stands for a dependency that cannot be tracked. A memoised function that used it is not kept.
+UNKNOWN = LocalCopy((), Ticket(0, 0), None)
 
 
-def warm(core: Core, key: Key) -> Copy | None:
+def fresh_copy(core: Core, key: Key) -> LocalCopy | None:
     """The copy under this key, if it is a result and certainly fresh."""
     try:
         copy = core.fence.copies.get(key)
@@ -52,27 +53,27 @@ def accept(
     key: Key,
     area: str,
     reply: list[Any],
-    held: Copy | None,
+    held: LocalCopy | None,
     cwd: str | None,
     epoch: int,
     build: Callable[[Any], Any],
     private_bytes: int = 0,
-) -> Copy:
+) -> LocalCopy:
     """Keep what the daemon leased."""
-    instance, entry_id, generation, fenced, size, error, value = reply
-    copy = Copy(key, (instance, entry_id), cwd)
-    copy.size = 2 * size + private_bytes  # as objects, data takes more than it does packed
-    copy.error = error
+    leased = Lease._make(reply)
+    copy = LocalCopy(key, leased.ticket, cwd)
+    copy.size = 2 * leased.size + private_bytes  # as objects, data takes more than it does packed
+    copy.error = leased.error
     if held and held.ticket == copy.ticket:  # the daemon has left the value out
         copy.value, copy.size, copy.used = held.value, held.size, True
-    elif not error:
-        copy.value = build(value)
-    core.fence.keep(copy, area, generation, fenced, epoch)
+    elif not leased.error:
+        copy.value = build(leased.value)
+    core.fence.keep(copy, area, leased, epoch)
     record(copy)
     return copy
 
 
-def record(*copies: Copy) -> None:
+def record(*copies: LocalCopy) -> None:
     """Tell the memoised function that is running, if any, what it has used."""
     if (recorded := dependencies.get()) is not None:
         recorded.update(copies)

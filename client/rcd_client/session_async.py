@@ -1,52 +1,34 @@
 """A conversation's session, for the asyncio client."""
 
-from collections.abc import Callable, Coroutine, Generator
-from functools import wraps
-from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
+from collections.abc import Generator
+from typing import Any, Self, Unpack
 
-from rcd_client.awaiting import AwaitingCore
+from rcd_client.awaiting import AwaitingCore, awaited
 from rcd_client.calls import sessions
-from rcd_client.calls.sessions import Chat, Preparing
+from rcd_client.calls.sessions import Preparing, SessionRef
+from rcd_client.facade import ClientBase
 from rcd_client.session import SessionBase
-from rcd_client.steps import Steps
-
-P = ParamSpec("P")
-T = TypeVar("T")
 
 
-def _awaited(
-    call: Callable[Concatenate[Chat, P], Steps[T]],
-) -> Callable[Concatenate["AsyncSession", P], Coroutine[Any, Any, T]]:
-    @wraps(call)
-    async def method(self: "AsyncSession", /, *args: P.args, **kwargs: P.kwargs) -> T:
-        return await self._client.drive(call(self._chat, *args, **kwargs))
-
-    return method
-
-
-class AsyncSession(SessionBase):
+class AsyncSession(SessionBase[AwaitingCore]):
     """Has the methods of `Session`, awaited."""
 
-    def __init__(self, client: AwaitingCore, chat: Chat, warn_below: float | None) -> None:
-        super().__init__(chat, warn_below)
-        self._client = client
-
-    prepare_request = _awaited(sessions.prepare_request)
-    record_usage = _awaited(sessions.record_usage)
-    record_error = _awaited(sessions.record_error)
-    stats = _awaited(sessions.stats)
-    explain = _awaited(sessions.explain)
-    enable = _awaited(sessions.enable)
-    disable = _awaited(sessions.disable)
-    reset = _awaited(sessions.reset)
-    forget = _awaited(sessions.forget)
+    prepare_request = awaited(sessions.prepare_request)
+    record_usage = awaited(sessions.record_usage)
+    record_error = awaited(sessions.record_error)
+    stats = awaited(sessions.stats)
+    explain = awaited(sessions.explain)
+    enable = awaited(sessions.enable)
+    disable = awaited(sessions.disable)
+    reset = awaited(sessions.reset)
+    forget = awaited(sessions.forget)
 
     async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, kind: type | None, *_: object) -> None:
         if kind is None:
-            self._warn(await self._client.drive(sessions.guard(self._chat, self._warn_below)))
+            self._warn(await self._core.drive(sessions.guard(self._target, self._warn_below)))
 
     def __await__(self) -> Generator[Any, None, Self]:
         """Like the client's other methods, `session` may be awaited."""
@@ -54,7 +36,7 @@ class AsyncSession(SessionBase):
 
 
 def session(
-    client: AwaitingCore,
+    self: ClientBase[AwaitingCore],
     name: str | None = None,
     *,
     warn_below: float | None = 0.9,
@@ -63,4 +45,6 @@ def session(
     **options: Unpack[Preparing],
 ) -> AsyncSession:
     """As `Client.session`, for `async with`."""
-    return AsyncSession(client, Chat(client, name, fallback, options, keep_warm), warn_below)
+    return AsyncSession(
+        self._core, SessionRef(self._core, name, fallback, options, keep_warm), warn_below
+    )

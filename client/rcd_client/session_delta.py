@@ -24,7 +24,7 @@ class Sent(NamedTuple):
 NOTHING = Sent(None, [], 0)
 
 
-class Latest(dict[str, Sent]):
+class LastSent(dict[str, Sent]):
     """What each session last sent. An entry is taken while in use, so threads never share one."""
 
     def take(self, session: str) -> Sent:

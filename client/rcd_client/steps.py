@@ -1,8 +1,13 @@
 """What a call can ask of the client that runs it.
 
-A call is written once, with no I/O of its own. It returns its result at once if it can, and
-otherwise a generator that yields the steps below and is sent each one's outcome. `Client` performs
-the steps by blocking and `AsyncClient` by awaiting.
+A call is a function that is written once, with no I/O of its own. It returns its result if it has
+that at hand, and otherwise a generator that yields the steps below and is sent each one's outcome:
+
+    def shout(core: Core, text: str) -> Steps[str] | str:
+        return ask("shout", text=text) if text else ""
+
+`blocking(shout)` makes that a method of `Client`, and `awaited(shout)` one of `AsyncClient`. Both
+return the `str`. A warm call returns at once, without the cost of a generator.
 """
 
 from collections.abc import Callable, Generator
@@ -21,7 +26,7 @@ class Request:
         self.args = args
 
 
-class Run:
+class Callback:
     """Call a function of the host's. Its time does not count against the deadline."""
 
     __slots__ = ("function",)
@@ -30,9 +35,15 @@ class Run:
         self.function = function
 
 
-Steps: TypeAlias = Generator[Request | Run, Any, T]
+Steps: TypeAlias = Generator[Request | Callback, Any, T]
 
 
 def ask(method: str, /, **args: Any) -> Steps[Any]:
     """The steps of a call that is one request."""
     return (yield Request(method, args))
+
+
+def finished(result: T) -> Steps[T]:
+    """No steps, for a result that is itself a generator and would be taken for them."""
+    yield from ()
+    return result

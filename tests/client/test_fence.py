@@ -66,7 +66,7 @@ def test_a_busy_page_vouches_for_nothing(daemon, rcd, file):
     render(rcd, file)
 
     def mark_busy():
-        rcd.fence._words[STATE] |= BUSY
+        rcd._core.fence._words[STATE] |= BUSY
 
     assert not is_local_now(daemon, rcd, file, mark_busy)
 
@@ -108,12 +108,12 @@ def test_copies_die_with_the_daemon(daemon, rcd, file):
     daemon.kill()
     with pytest.raises(Unavailable):
         render(rcd, file)
-    assert not rcd.fence.copies
+    assert not rcd._core.fence.copies
 
 
 def test_the_client_holds_inotify_itself_and_no_program_it_runs_does(rcd, file):
     render(rcd, file)
-    held = {os.readlink(f"/proc/self/fd/{fd}"): fd for fd in rcd.fence._descriptors}
+    held = {os.readlink(f"/proc/self/fd/{fd}"): fd for fd in rcd._core.fence._descriptors}
     assert "anon_inode:inotify" in held
     assert not any(map(os.get_inheritable, held.values()))
 
@@ -131,14 +131,14 @@ def overtaken(rcd, file, meanwhile):
     """Render, with something happening between the daemon's reply and its arrival."""
 
     def delayed(request, deadline):
-        del rcd._request
-        reply = rcd._request(request, deadline)
+        del rcd._core._request
+        reply = rcd._core._request(request, deadline)
         meanwhile()
         return reply
 
-    rcd._request = delayed
+    rcd._core._request = delayed
     render(rcd, file)
-    assert "_request" not in vars(rcd)
+    assert "_request" not in vars(rcd._core)
 
 
 def test_a_reply_that_another_thread_has_read_past_is_not_trusted(rcd, file):
@@ -162,7 +162,7 @@ def test_a_reply_from_before_a_mount_is_not_kept(tmp_path):
 
         def mount_and_consume_the_signal():
             mount("--bind", tmp_path / "other", tmp_path / "d")
-            rcd.fence.is_attached()
+            rcd._core.fence.is_attached()
 
         overtaken(rcd, tmp_path / "d/t.md", mount_and_consume_the_signal)
         assert render(rcd, tmp_path / "d/t.md") == "over"
@@ -176,7 +176,7 @@ def test_an_interrupt_just_after_the_poll_drops_all_copies(rcd, file, monkeypatc
     monkeypatch.setattr(fence, "_poll", interrupted)
     with pytest.raises(KeyboardInterrupt):
         render(rcd, file)
-    assert not rcd.fence.copies
+    assert not rcd._core.fence.copies
 
 
 def test_the_poll_keeps_the_gil():
@@ -202,7 +202,7 @@ def test_a_client_that_slept_through_the_whole_log_starts_over(daemon, rcd, file
         for number in range(LOG_WORDS + 1):
             raw.call("lease", method="mcp_prompt", args={"servers": [{"name": str(number)}]})
         raw.call("clear")
-    assert not select.select([rcd.fence._descriptors[1]], [], [], 0)[0]
+    assert not select.select([rcd._core.fence._descriptors[1]], [], [], 0)[0]
     assert render(rcd, file) == "new"
 
 
@@ -211,7 +211,7 @@ def test_copies_are_bounded_and_the_hot_one_stays(daemon, file):
     render(rcd, file), render(rcd, file)
     for number in range(300):
         rcd.memo(number, lambda: "x" * 5000)
-    assert len(rcd.fence.copies) < 40
+    assert len(rcd._core.fence.copies) < 40
     assert is_local(daemon, rcd, file)
 
 
@@ -334,7 +334,8 @@ import os, pathlib, sys, threading
 from rcd_client import Client
 rcd, file = Client(), pathlib.Path(sys.argv[1])
 rcd.render(file.name, [file.parent])
-holder = threading.Thread(target=lambda: (rcd.fence._lock.acquire(), rcd._attaching.acquire()))
+core = rcd._core
+holder = threading.Thread(target=lambda: (core.fence._lock.acquire(), core._attaching.acquire()))
 holder.start(), holder.join()
 if not os.fork():
     file.write_text("new")

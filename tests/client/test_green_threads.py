@@ -51,8 +51,8 @@ assert [wait(job) for job in [spawn(work, n) for n in range(8, 12)]] == [3] * 4
 assert asyncio.run(AsyncClient(timeout=30).count_tokens("hello world")) == 2
 
 # The fence still knows a signal handler that has interrupted it.
-with rcd.fence._lock:
-    assert rcd.fence._is_interrupted()
+with rcd._core.fence._lock:
+    assert rcd._core.fence._is_interrupted()
 print("done")
 """
 

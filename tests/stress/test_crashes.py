@@ -104,7 +104,9 @@ def test_a_stopped_daemon_costs_each_call_one_deadline(daemon, tmp_path):
     waits = []
 
     def note_waits(rcd, request):
-        rcd._request = lambda step, deadline: waits.append(deadline) or request(step, deadline)
+        rcd._core._request = lambda step, deadline: (
+            waits.append(deadline) or request(step, deadline)
+        )
 
     def finish(result):
         return loop.run(result) if asyncio.iscoroutine(result) else result
@@ -115,7 +117,7 @@ def test_a_stopped_daemon_costs_each_call_one_deadline(daemon, tmp_path):
             finish(call(rcd))
         clients = [*warm, daemon.client(), daemon.client(AsyncClient)]
         for rcd in clients:
-            note_waits(rcd, rcd._request)
+            note_waits(rcd, rcd._core._request)
         with daemon.paused():
             file.write_text("{{if a}}new{{endif}}")
             for rcd, call in itertools.product(clients, calls):

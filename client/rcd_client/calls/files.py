@@ -7,7 +7,7 @@ from rcd_client.arguments import Path, Paths, as_key, exact_key, is_plain
 from rcd_client.copying import copier
 from rcd_client.core import Core
 from rcd_client.fence import Key
-from rcd_client.leasing import lease, warm
+from rcd_client.leasing import fresh_copy, lease
 from rcd_client.steps import Steps
 from rcd_protocol import messages
 
@@ -38,7 +38,7 @@ def get_settings(
 ) -> Steps[dict[str, Any]] | dict[str, Any]:
     """Each key from `settings.json`, else from `.env` under the prefix, else its default."""
     key: Key = ("get_settings", directory, env_prefix, exact_key(defaults))
-    if copy := warm(core, key):
+    if copy := fresh_copy(core, key):
         return copy.value()  # type: ignore[no-any-return]
     paths = Paths()
     args = {
@@ -48,7 +48,7 @@ def get_settings(
     }
     if not is_plain(defaults):
         key = ("get_settings", messages.pack(args))
-    return core.settle(_fetch(core, key, "get_settings", args, paths, copier))
+    return _fetch(core, key, "get_settings", args, paths, copier)
 
 
 def get_presets(core: Core, files: Iterable[Path]) -> Any:
@@ -75,13 +75,12 @@ def _listing(wire: dict[str, Any]) -> Callable[[], SkillListing]:
 def _of_paths(
     core: Core, method: str, argument: str, given: Iterable[Path], build: Callable[[Any], Any]
 ) -> Any:
-    key = (method, as_key(argument, given))
-    if copy := warm(core, key):
+    given = as_key(argument, given)
+    key = (method, given)
+    if copy := fresh_copy(core, key):
         return copy.value()
     paths = Paths()
-    return core.settle(
-        _fetch(core, key, method, {argument: paths.many(argument, key[1])}, paths, build)
-    )
+    return _fetch(core, key, method, {argument: paths.many(argument, given)}, paths, build)
 
 
 def _fetch(

@@ -2,19 +2,30 @@
 
 import marshal
 from collections.abc import Callable, Iterable
-from typing import Any
+from types import GeneratorType
+from typing import Any, NamedTuple
 
 from rcd_client.arguments import Path, Paths, as_key
 from rcd_client.copying import copier, weigh
 from rcd_client.core import Core
-from rcd_client.fence import Copy, Key, dependencies, is_working_directory
-from rcd_client.leasing import UNKNOWN, accept, lease, record, warm
-from rcd_client.steps import Request, Run, Steps
+from rcd_client.fence import Key, LocalCopy, dependencies, is_working_directory
+from rcd_client.leasing import UNKNOWN, accept, fresh_copy, lease, record
+from rcd_client.steps import Callback, Request, Steps, finished
 from rcd_protocol import values
 from rcd_protocol.errors import BadRequest, Unavailable
 
 _PATH_ARGUMENTS = ("files", "dirs", "trees", "exists")
-_NO_FILTER = ("*", (), None)
+_Places = tuple[tuple[Path, ...], ...]  # the paths that were given for each of those
+
+
+class _MemoKey(NamedTuple):
+    """A warm call uses the equal plain tuple, which is quicker to make."""
+
+    call: str
+    key: str | bytes
+    places: _Places
+    shared: bool
+    copy: bool
 
 
 def watch(
@@ -34,12 +45,10 @@ def watch(
     leads to. `trees` count by all names under them, down `depth` levels of folders and outside
     those that match `exclude`, and by the content of the files that match `pattern`.
     """
-    key = (
-        "watch",
-        _places(files, dirs, trees, exists),
-        (pattern, as_key("exclude", exclude), depth),
-    )
-    return None if warm(core, key) else core.settle(_watch(core, key[1], key[2]))
+    places, exclude = _places(files, dirs, trees, exists), as_key("exclude", exclude)
+    if fresh_copy(core, ("watch", places, pattern, exclude, depth)):
+        return None
+    return _watch(core, places, pattern, exclude, depth)
 
 
 def memo(
@@ -67,47 +76,50 @@ def memo(
         raise BadRequest("memo: the key must be plain data, such as a tuple of strings") from None
     places = () if files == dirs == trees == exists == () else _places(files, dirs, trees, exists)
     local_key = ("memo", exact, places, shared, copy)
-    if found := warm(core, local_key):
-        return found.value()
-    return core.settle(_find_or_run(core, local_key, key, function))
+    if found := fresh_copy(core, local_key):
+        value = found.value()
+        return finished(value) if type(value) is GeneratorType else value
+    return _find_or_run(core, _MemoKey(*local_key), key, function)
 
 
-def _places(*given: Iterable[Path]) -> tuple[tuple[Path, ...], ...]:
+def _places(*given: Iterable[Path]) -> _Places:
     return tuple(map(as_key, _PATH_ARGUMENTS, given))
 
 
-def _absolute(places: tuple[tuple[Path, ...], ...], paths: Paths) -> dict[str, Any]:
+def _absolute(places: _Places, paths: Paths) -> dict[str, Any]:
     return {
         name: paths.many(name, each) for name, each in zip(_PATH_ARGUMENTS, places, strict=False)
     }
 
 
 def _watch(
-    core: Core, places: tuple[tuple[Path, ...], ...], wanted: tuple[Any, ...]
+    core: Core,
+    places: _Places,
+    pattern: str = "*",
+    exclude: tuple[str, ...] = (),
+    depth: int | None = None,
 ) -> Steps[None]:
-    paths = Paths()
-    args = _absolute(places, paths)
-    args |= {"pattern": wanted[0], "exclude": list(wanted[1]), "depth": wanted[2]}
-    yield from lease(core, ("watch", places, wanted), "watch", args, paths.cwd, bool)
+    paths, key = Paths(), ("watch", places, pattern, exclude, depth)
+    args = _absolute(places, paths) | {"pattern": pattern, "exclude": list(exclude), "depth": depth}
+    yield from lease(core, key, "watch", args, paths.cwd, bool)
 
 
 def _find_or_run(
-    core: Core, local_key: tuple[Any, ...], key: object, function: Callable[[], Any]
+    core: Core, local_key: _MemoKey, key: object, function: Callable[[], Any]
 ) -> Steps[Any]:
-    _, _, places, shared, copy = local_key
     paths = Paths()
-    absolute = _absolute(places, paths)
-    shared_key = values.pack_exact([key, absolute]) if shared else None
-    keep = copier if copy else _as_it_is
-    used: set[Copy] = set()
+    absolute = _absolute(local_key.places, paths)
+    shared_key = values.pack_exact([key, absolute]) if local_key.shared else None
+    keep = copier if local_key.copy else _as_it_is
+    used: set[LocalCopy] = set()
     try:
         if found := (yield from _find(core, local_key, shared_key, paths.cwd, keep)):
             return found.value()
         outer = dependencies.set(used)
         try:
-            if places:
-                yield from _watch(core, _places(*absolute.values()), _NO_FILTER)
-            value = yield Run(function)
+            if local_key.places:
+                yield from _watch(core, _places(*absolute.values()))
+            value = yield Callback(function)
         finally:
             dependencies.reset(outer)
     except BaseException:
@@ -136,7 +148,7 @@ def _find(
     shared_key: bytes | None,
     cwd: str | None,
     keep: Callable[[Any], Callable[[], Any]],
-) -> Steps[Copy | None]:
+) -> Steps[LocalCopy | None]:
     """Ask about a copy that the fence could not vouch for, or for another process's value."""
     held = core.fence.copies.get(local_key)
     if held and held.cwd:

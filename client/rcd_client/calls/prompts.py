@@ -20,7 +20,7 @@ from rcd_client.jinja import rendering
 from rcd_client.jinja.options import Syntax
 from rcd_client.jinja.rendering import JinjaSource
 from rcd_client.layers import Layer, Servers, check_by_tool, mcp_args, skills_args, tools_args
-from rcd_client.leasing import lease, warm
+from rcd_client.leasing import fresh_copy, lease
 from rcd_client.steps import Steps
 from rcd_protocol import messages
 from rcd_protocol.errors import BadRequest
@@ -48,12 +48,10 @@ def skills_prompt(
     """The catalog of skills: as "lines" (with `locations` if you wish), "names" or "xml"."""
     given = (as_key("roots", roots), as_key("hidden", hidden), style, locations)
     key = ("skills_prompt", given)
-    if copy := warm(core, key):
+    if copy := fresh_copy(core, key):
         return copy.value  # type: ignore[no-any-return]
     paths = Paths()
-    return core.settle(
-        lease(core, key, "skills_prompt", skills_args(paths, *given), paths.cwd, str)
-    )
+    return lease(core, key, "skills_prompt", skills_args(paths, *given), paths.cwd, str)
 
 
 def tools_prompt(
@@ -84,9 +82,9 @@ def tools_prompt(
             raise rendering.not_with_jinja("companion")
         check_by_tool(tool_variables, requires)
         source = JinjaSource(rendering.TOOLS, pattern, dirs, base, syntax, strict, allow, block)
-        return core.settle(rendering.tools_prompt(core, source, data))
+        return rendering.tools_prompt(core, source, data)
     key: Key = ("tools_prompt", dirs, pattern, exact_key(data), allow, block, base, strict)
-    if not companion and (copy := warm(core, key)):
+    if not companion and (copy := fresh_copy(core, key)):
         return copy.value  # type: ignore[no-any-return]
     paths = Paths(base)
     args = tools_args(
@@ -95,10 +93,10 @@ def tools_prompt(
     if not is_plain(data):
         key = ("tools_prompt", messages.pack(args))
     if not companion:
-        return core.settle(lease(core, key, "tools_prompt", args, paths.cwd, str))
+        return lease(core, key, "tools_prompt", args, paths.cwd, str)
     layer = {"name": "tools", "method": "tools_prompt", "args": args}
-    return core.settle(
-        _text_of(_assemble(core, ("layer", key), [layer], {"count": False}, companion, paths.cwd))
+    return _text_of(
+        _assemble(core, ("layer", key), [layer], {"count": False}, companion, paths.cwd)
     )
 
 
@@ -110,12 +108,12 @@ def mcp_prompt(core: Core, servers: Servers) -> Steps[str] | str:
     if type(servers) is not dict and type(servers) is not list:
         servers = mcp_args(servers)["servers"]
     key = ("mcp_prompt", core.state(RecentKeys).key(servers))
-    if copy := warm(core, key):
+    if copy := fresh_copy(core, key):
         return copy.value  # type: ignore[no-any-return]
     args = mcp_args(servers)
     if not is_plain(servers):
         key = ("mcp_prompt", messages.pack(args))
-    return core.settle(lease(core, key, "mcp_prompt", args, None, str))
+    return lease(core, key, "mcp_prompt", args, None, str)
 
 
 def system_prompt(
@@ -128,25 +126,27 @@ def system_prompt(
     """The layers in order, as one text and as named sections with their token counts."""
     layers = as_key("layers", layers)
     key = ("system_prompt", layers, encoding, companion is not None)
-    if (copy := warm(core, key)) and type(copy.value) is SystemPrompt:
+    if (copy := fresh_copy(core, key)) and type(copy.value) is SystemPrompt:
         return copy.value
     if not all(isinstance(layer, Layer) for layer in layers):
         raise BadRequest("layers must be a list of Layer, such as Layer.template(...)")
-    return core.settle(_of_layers(core, key, {"encoding": encoding}, companion))
+    return _of_layers(core, layers, encoding, companion)
 
 
 def _of_layers(
-    core: Core, key: tuple[Any, ...], options: dict[str, Any], companion: RunCompanion | None
+    core: Core, given: tuple[Layer, ...], encoding: str, companion: RunCompanion | None
 ) -> Steps[SystemPrompt]:
-    call, given, *rest = key
     layers = []
-    for name, packed, jinja in given:
-        layers.append((name, (yield from jinja.as_text(core, packed)) if jinja else packed, None))
-    key = (call, tuple(layers), *rest)  # the same, if no layer is Jinja
-    if (copy := warm(core, key)) and type(copy.value) is SystemPrompt:
+    for layer in given:
+        if layer.jinja:
+            layer = Layer(layer.name, (yield from layer.jinja.as_text(core, layer.packed)))
+        layers.append(layer)
+    # Without a Jinja layer this is the key that a warm call looks under.
+    key = ("system_prompt", tuple(layers), encoding, companion is not None)
+    if (copy := fresh_copy(core, key)) and type(copy.value) is SystemPrompt:
         return copy.value
-    wire = [messages.unpack(packed) for _, packed, _ in layers]
-    return (yield from _assemble(core, key, wire, options, companion, None))
+    wire = [messages.unpack(layer.packed) for layer in layers]
+    return (yield from _assemble(core, key, wire, {"encoding": encoding}, companion, None))
 
 
 def _assemble(

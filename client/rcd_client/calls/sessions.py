@@ -7,7 +7,7 @@ from types import MappingProxyType
 from typing import Any, Literal, NamedTuple, Protocol, TypedDict, Unpack
 
 from rcd_client.core import Core
-from rcd_client.session_delta import NOTHING, Latest, delta
+from rcd_client.session_delta import NOTHING, LastSent, delta
 from rcd_client.steps import Request, Steps, ask
 from rcd_protocol import messages, methods
 from rcd_protocol.edits import edited
@@ -124,7 +124,7 @@ class _Outage:
     retry_at = 0.0
 
 
-class Chat:
+class SessionRef:
     """What a session's calls need to know. The session itself lives in the daemon."""
 
     def __init__(
@@ -177,7 +177,7 @@ def warn_safely(message: str) -> None:
 
 
 def prepare_request(
-    chat: Chat,
+    chat: SessionRef,
     body: Any,
     api: Api,
     endpoint: object = None,
@@ -198,7 +198,7 @@ def prepare_request(
 
 
 def _prepare(
-    chat: Chat, body: Any, headers: dict[str, str], args: dict[str, Any]
+    chat: SessionRef, body: Any, headers: dict[str, str], args: dict[str, Any]
 ) -> Steps[Prepared]:
     try:
         reply = yield from _send(chat, body, args)
@@ -223,11 +223,11 @@ def _prepare(
     )
 
 
-def _send(chat: Chat, body: Any, args: dict[str, Any]) -> Steps[Any]:
+def _send(chat: SessionRef, body: Any, args: dict[str, Any]) -> Steps[Any]:
     key = APIS[args["api"]]
     if not (isinstance(body, dict) and isinstance(body.get(key), list)):
         return (yield Request("prepare_request", args | {"body": body}))
-    latest, name = chat.core.state(Latest), chat.name or ""
+    latest, name = chat.core.state(LastSent), chat.name or ""
     for before in (latest.take(name), NOTHING):
         changes, packed = delta(before, body[key])
         reply = yield Request(
@@ -241,7 +241,7 @@ def _send(chat: Chat, body: Any, args: dict[str, Any]) -> Steps[Any]:
 
 
 def record_usage(
-    chat: Chat, request: Prepared, usage: object, *, keep_warm: bool = False
+    chat: SessionRef, request: Prepared, usage: object, *, keep_warm: bool = False
 ) -> Steps[dict[str, Any] | None]:
     """Takes the provider's usage as it came, or None for none. Returns the turn's figures.
 
@@ -254,7 +254,7 @@ def record_usage(
     return figures
 
 
-def record_error(chat: Chat, request: Prepared, status: int, text: object) -> Steps[bool]:
+def record_error(chat: SessionRef, request: Prepared, status: int, text: object) -> Steps[bool]:
     """Whether to prepare the body again and send it, which is then the host's own request."""
     if not (_is_counted(request) or request.warmup):
         return False
@@ -264,7 +264,7 @@ def record_error(chat: Chat, request: Prepared, status: int, text: object) -> St
     return bool((yield from chat.attempt(steps, status in (400, 422))))
 
 
-def _about(chat: Chat, request: Prepared, method: str, /, **args: Any) -> Steps[Any]:
+def _about(chat: SessionRef, request: Prepared, method: str, /, **args: Any) -> Steps[Any]:
     number = request.id or request.warmup
     return ask(method, session=request.session or chat.name, request=number, **args)
 
@@ -275,36 +275,36 @@ def _is_counted(request: Prepared) -> bool:
     return request.id is not None
 
 
-def stats(chat: Chat, *, last: int | None = None) -> Steps[dict[str, Any]]:
+def stats(chat: SessionRef, *, last: int | None = None) -> Steps[dict[str, Any]]:
     """The totals, and under "per_turn" the figures of the `last` turns."""
     return chat.ask("session_stats", last=last)
 
 
-def explain(chat: Chat) -> Steps[dict[str, Any]]:
+def explain(chat: SessionRef) -> Steps[dict[str, Any]]:
     """Each miss with its cause and cost, under "misses", and all of them as "text"."""
     return chat.ask("explain_session")
 
 
-def enable(chat: Chat) -> Steps[None]:
+def enable(chat: SessionRef) -> Steps[None]:
     return chat.ask("enable_session", enabled=True)
 
 
-def disable(chat: Chat) -> Steps[None]:
+def disable(chat: SessionRef) -> Steps[None]:
     """Pass requests through until `enable`. Their usage is still counted."""
     return chat.ask("enable_session", enabled=False)
 
 
-def reset(chat: Chat) -> Steps[bool]:
+def reset(chat: SessionRef) -> Steps[bool]:
     """Drop the statistics and what was learned of the session's endpoints. Pins stay."""
     return chat.ask("reset_session")
 
 
-def forget(chat: Chat) -> Steps[bool]:
+def forget(chat: SessionRef) -> Steps[bool]:
     """Erase the session and its text."""
     return chat.ask("forget_session")
 
 
-def guard(chat: Chat, warn_below: float | None) -> Steps[str | None]:
+def guard(chat: SessionRef, warn_below: float | None) -> Steps[str | None]:
     """The warning that the session has earned, if any."""
     if not (warn_below and chat.name) or time.monotonic() < chat.core.state(_Outage).retry_at:
         return None

@@ -12,7 +12,7 @@ from rcd_client.jinja import rendering
 from rcd_client.jinja.options import Syntax
 from rcd_client.jinja.rendering import JinjaSource
 from rcd_client.leasing import lease
-from rcd_client.steps import Run, Steps
+from rcd_client.steps import Callback, Steps
 from rcd_protocol.plan import Plan, Variables
 
 
@@ -26,7 +26,18 @@ class Companion(NamedTuple):
 
 RunCompanion = Callable[[Companion], Any]
 
-_NOTHING: dict[str, Any] = {}
+_NO_SCOPES: dict[str, Variables] = {}
+
+
+class _TemplateKey(NamedTuple):
+    """Which plan a call needs. A warm call uses the equal plain tuple, which is quicker to make."""
+
+    call: str
+    name: str
+    dirs: tuple[Path, ...]
+    base: Path | None
+    has_companion: bool
+    keep_bom: bool
 
 
 def render(
@@ -49,13 +60,21 @@ def render(
     is Agent Zero's, unless `syntax` is "jinja" or a `Jinja`.
     """
     dirs = tuple(dirs) if type(dirs) is list else as_key("dirs", dirs)
+    if type(variables) is not dict:
+        variables = checked_variables(variables)
     if syntax is None:
-        key: Key = ("render", name, dirs, base, companion is not None, keep_bom)
-    elif companion or keep_bom:
+        key = ("render", name, dirs, base, companion is not None, keep_bom)
+        return _fill(core, key, variables, strict, companion)  # type: ignore[no-any-return]
+    if companion or keep_bom:
         raise rendering.not_with_jinja("companion and keep_bom")
-    else:
-        key = (rendering.TEMPLATE, name, dirs, base, syntax, strict, None, ())  # a JinjaSource
-    return _fill(core, key, variables, strict, companion)  # type: ignore[no-any-return]
+    source = (rendering.TEMPLATE, name, dirs, base, syntax, strict, None, ())
+    try:
+        copy = core.fence.copies.get(source)
+    except TypeError:  # an argument of the wrong type, which the slow path will name
+        copy = None
+    if copy and not copy.error and copy.value.is_complete and core.fence.vouches_for(copy):
+        return copy.value.render(name, variables)  # type: ignore[no-any-return]
+    return rendering.render(core, JinjaSource(*source), variables)
 
 
 def parse(
@@ -71,61 +90,49 @@ def parse(
 ) -> Any:
     """Like `render`, without conditions or code fences. One JSON fence gives its object."""
     key = ("parse", name, as_key("dirs", dirs), base, companion is not None, keep_bom)
-    return _fill(core, key, variables, strict, companion)
+    return _fill(core, key, checked_variables(variables), strict, companion)
 
 
 def _fill(
-    core: Core,
-    key: tuple[Any, ...],
-    variables: Variables | None,
-    strict: bool,
-    companion: RunCompanion | None,
+    core: Core, key: Key, variables: Variables, strict: bool, companion: RunCompanion | None
 ) -> Any:
-    if type(variables) is not dict:
-        variables = _NOTHING if variables is None else checked_variables(variables)
     fence = core.fence
     try:
-        copy = fence.latest.get(key[1])
-        if (copy is None or copy.key != key) and (copy := fence.copies.get(key)):
-            fence.latest[key[1]] = copy
+        copy = fence.copies.get(key)
     except TypeError:  # an argument of the wrong type, which the slow path will name
         copy = None
-    if key[0] == rendering.TEMPLATE:
-        if copy and not copy.error and copy.value.is_complete and fence.vouches_for(copy):
-            return copy.value.render(key[1], variables)
-        return core.settle(rendering.render(core, JinjaSource(*key), variables))
-    # Only the last plan needs the fence: its key says which observations it was made for.
+    # A plan that reads variables only leads to the next. The last one alone needs the fence, since
+    # it is stored under what was read on the way to it.
     while copy and (plan := copy.value) and not plan.companions:
         if not plan.reads:
             if fence.vouches_for(copy):
-                return plan.fill(variables, _NOTHING, strict)
+                return plan.fill(variables, _NO_SCOPES, strict)
             break
         copy.used = True
-        copy = fence.copies.get((key, plan.label, plan.observe(variables, _NOTHING)))
-    return core.settle(_fetch_and_fill(core, key, variables, strict, companion))
+        copy = fence.copies.get((key, plan.label, plan.observe(variables, _NO_SCOPES)))
+    return _fetch_and_fill(core, _TemplateKey._make(key), variables, strict, companion)
 
 
 def _fetch_and_fill(
     core: Core,
-    key: tuple[Any, ...],
+    key: _TemplateKey,
     variables: Variables,
     strict: bool,
     companion: RunCompanion | None,
 ) -> Steps[Any]:
-    call, name, dirs, base, has_companion, keep_bom = key
-    paths = Paths(base)
+    paths = Paths(key.base)
     args = {
-        "name": name.__fspath__() if hasattr(name, "__fspath__") else name,
-        "dirs": paths.many("dirs", dirs),
+        "name": key.name.__fspath__() if hasattr(key.name, "__fspath__") else key.name,
+        "dirs": paths.many("dirs", key.dirs),
         "base": paths.base,
-        "parsing": call == "parse",
-        "keep_bom": keep_bom,
-        "companions": has_companion,
+        "parsing": key.call == "parse",
+        "keep_bom": key.keep_bom,
+        "companions": key.has_companion,
     }
     scopes: dict[str, Variables] = {}
-    step_key: Key = key
+    stored_as: Key = tuple(key)
     while True:
-        plan: Plan = yield from lease(core, step_key, "plan", args, paths.cwd, Plan)
+        plan: Plan = yield from lease(core, stored_as, "plan", args, paths.cwd, Plan)
         if companion:
             yield from run_companions(companion, plan.companions, scopes)
         if not plan.reads:
@@ -133,7 +140,7 @@ def _fetch_and_fill(
                 warnings.warn(plan.warning, SyntaxWarning, stacklevel=1)
             return plan.fill(variables, scopes, strict)
         seen = plan.observe(variables, scopes)
-        step_key = (key, plan.label, seen)
+        stored_as = (key, plan.label, seen)
         args["inputs"] = list(map(list, plan.inputs(seen)))
 
 
@@ -142,5 +149,5 @@ def run_companions(
 ) -> Steps[None]:
     for scope, (path, template, dirs) in wanted.items():
         if scope not in scopes:
-            given = yield Run(partial(run, Companion(path, template, list(dirs))))
+            given = yield Callback(partial(run, Companion(path, template, list(dirs))))
             scopes[scope] = checked_variables(given)

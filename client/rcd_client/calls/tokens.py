@@ -11,7 +11,7 @@ from typing import TypeVar
 from rcd_client.arguments import Path, Paths
 from rcd_client.calls.token_memory import LONG_TEXT, LongTexts, ShortTexts, Tokenizer
 from rcd_client.core import Core
-from rcd_client.leasing import lease, warm
+from rcd_client.leasing import fresh_copy, lease
 from rcd_client.steps import Request, Steps
 from rcd_protocol.errors import BadFile, BadRequest
 from rcd_protocol.methods.tokens import ATTEMPTS, CHANGED, DEFAULT_ENCODING
@@ -66,12 +66,13 @@ def _with_file(
     core: Core, named: Tokenizer, path: Path, count: Callable[[Tokenizer], Steps[T] | T]
 ) -> Steps[T]:
     """Count with the file as it is now. A long text's parts all go to that one version."""
+    encoding, model, _, _ = named
     attempts_left = ATTEMPTS
     while True:
-        copy = warm(core, ("tokenizer_version", path))
+        copy = fresh_copy(core, ("tokenizer_version", path))
         absolute, version = copy.value if copy else (yield from _lease_version(core, path))
         try:
-            outcome = count((*named[:2], absolute, version))
+            outcome = count((encoding, model, absolute, version))
             return (yield from outcome) if isinstance(outcome, Generator) else outcome
         except BadFile as error:
             attempts_left -= 1
@@ -135,7 +136,8 @@ def _count_long(core: Core, text: str, tokenizer: Tokenizer) -> Steps[int]:
         remembered.touch(closest)
         core.fence.count_hit("tokens")
         return closest.totals[-1]
-    # The old text's own end is no cut, nor is an end whose next character differs.
+    # Counts add up only at a cut, which depends on the character after it. So only the cuts that
+    # lie strictly inside the shared opening still hold.
     usable = max(1, bisect_left(closest.ends, shared))
     ends, totals = closest.ends[:usable], closest.totals[:usable]
     size = _REQUEST_SIZE
@@ -144,8 +146,8 @@ def _count_long(core: Core, text: str, tokenizer: Tokenizer) -> Steps[int]:
         part = text[start : start + size]
         part_ends, part_totals = yield _request("count_tokens_running", tokenizer, text=part)
         if start + size < len(text):
-            # Where the part was broken off is no cut either. The end before it is there only
-            # because of that break, and going on from it would miss the daemon's memo.
+            # The last end is only where the part was broken off, and the one before it was placed
+            # to suit that. Going on from either would cut chunks that the daemon has not seen.
             del part_ends[-2:], part_totals[-2:]
         size = _REQUEST_SIZE if part_ends else size * 2
         ends += [start + end for end in part_ends]

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from rcd_client.arguments import Path, Paths, checked_variables, exact_key, is_plain
 from rcd_client.core import Core
 from rcd_client.jinja.options import Syntax, jinja_options
-from rcd_client.leasing import UNKNOWN, lease, record, warm
+from rcd_client.leasing import UNKNOWN, fresh_copy, lease, record
 from rcd_client.steps import Steps
 from rcd_protocol import messages
 from rcd_protocol.errors import BadRequest, LimitExceeded, TemplateError
@@ -134,7 +134,7 @@ def _library(core: Core, source: JinjaSource) -> Steps["Library"]:
     with suppress(TypeError):  # an argument of the wrong type, which is named below
         more = computed.get(source)
     key = (*source, more) if more else tuple(source)  # a plain tuple compares faster
-    if copy := warm(core, key):
+    if copy := fresh_copy(core, key):
         return copy.value  # type: ignore[no-any-return]
     options = jinja_options(source.syntax)
     try:

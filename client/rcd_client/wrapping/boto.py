@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from rcd_client.calls.sessions import Chat
+from rcd_client.calls.sessions import SessionRef
 from rcd_client.wrapping.exchange import Carrier, HeaderChanges, tapped
 from rcd_client.wrapping.runners import BlockingRunner, run_now
 
@@ -17,7 +17,7 @@ class _BotoReply:
         return bytes(self.http.content)
 
 
-def wrap_boto(sdk: Any, chat: Chat, warm_seconds: float) -> Any:
+def wrap_boto(sdk: Any, chat: SessionRef, warm_seconds: float) -> Any:
     """Not by botocore's events: they belong to the original too, and cannot resend a new body."""
     original = vars(sdk).get("without_rcd", sdk)
     carrier = Carrier(chat, BlockingRunner(chat.core), warm_seconds)

@@ -22,8 +22,8 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 
 from rcd_client.calls.sessions import (
     RETRIES,
-    Chat,
     Prepared,
+    SessionRef,
     prepare_request,
     record_error,
     record_usage,
@@ -70,7 +70,7 @@ STANDARD_JSON = Codec(
 class Carrier(NamedTuple):
     """What the exchanges of one wrapped client, or of one proxy, share."""
 
-    chat: Chat  # with `fallback`; if it has no name, each request finds its own
+    chat: SessionRef  # with `fallback`; if it has no name, each request finds its own
     runner: Runner
     warm_seconds: float = 0
     codec: Codec = STANDARD_JSON
@@ -198,7 +198,7 @@ async def tapped_async(
     yield shown
 
 
-def _chat_for(template: Chat, headers: Mapping[str, str]) -> Chat:
+def _chat_for(template: SessionRef, headers: Mapping[str, str]) -> SessionRef:
     if template.name is not None:
         return template
     chat, labels = copy.copy(template), naming.current.get()

@@ -8,18 +8,18 @@ import copy
 from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
-from rcd_client.calls.sessions import Chat
+from rcd_client.calls.sessions import SessionRef
 from rcd_client.wrapping.exchange import Carrier, Exchange, HeaderChanges, tapped, tapped_async
 from rcd_client.wrapping.runners import AwaitingRunner, BlockingRunner, run_now
 from rcd_protocol.errors import BadRequest
 
 
-def wrap_stainless(sdk: Any, chat: Chat, warm_seconds: float) -> Any:
+def wrap_stainless(sdk: Any, chat: SessionRef, warm_seconds: float) -> Any:
     """For `openai` and `anthropic`, which the same generator wrote."""
     return sdk.with_options(http_client=_wrap_http(sdk._client, chat, warm_seconds))
 
 
-def wrap_genai(sdk: Any, chat: Chat, warm_seconds: float) -> Any:
+def wrap_genai(sdk: Any, chat: SessionRef, warm_seconds: float) -> Any:
     api = copy.copy(sdk._api_client)
     options = api._http_options
     if (
@@ -47,7 +47,7 @@ def wrap_genai(sdk: Any, chat: Chat, warm_seconds: float) -> Any:
     return wrapped
 
 
-def _wrap_http(http: Any, chat: Chat, warm_seconds: float) -> Any:
+def _wrap_http(http: Any, chat: SessionRef, warm_seconds: float) -> Any:
     http = getattr(http, "without_rcd", http)
     if hasattr(http, "aclose"):
         return _AsyncHttp(http, Carrier(chat, AwaitingRunner(chat.core), warm_seconds))

@@ -44,8 +44,9 @@ class BlockingRunner:
         if isinstance(core, BlockingCore):
             return core.drive(steps)
         twin = core.state(_Twin)
+        # It serves only sessions, which keep no copies.
         twin.core = twin.core or BlockingCore(
-            core.socket_path, timeout=core.timeout, autostart=core._autostart, command=core._command
+            core.socket_path, core.timeout, core._autostart, core._command, max_bytes=0
         )
         return twin.core.drive(steps)
 

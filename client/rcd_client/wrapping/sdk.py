@@ -3,7 +3,7 @@
 from inspect import iscoroutinefunction
 from typing import Any, TypeVar, cast
 
-from rcd_client.calls.sessions import Chat
+from rcd_client.calls.sessions import SessionRef
 from rcd_client.wrapping.boto import wrap_boto
 from rcd_client.wrapping.httpx_sdks import wrap_genai, wrap_stainless
 from rcd_client.wrapping.warming import warm_seconds
@@ -12,7 +12,7 @@ from rcd_protocol.errors import BadRequest
 Sdk = TypeVar("Sdk")
 
 
-def wrap(sdk: Sdk, chat: Chat) -> Sdk:
+def wrap(sdk: Sdk, chat: SessionRef) -> Sdk:
     given: Any = sdk
     if hasattr(given, "with_options") and hasattr(getattr(given, "_client", None), "send"):
         wrapper = wrap_stainless

@@ -8,7 +8,7 @@ import time
 from collections.abc import Awaitable, Callable
 from typing import NamedTuple
 
-from rcd_client.calls.sessions import Chat, Prepared, warn_safely
+from rcd_client.calls.sessions import Prepared, SessionRef, warn_safely
 from rcd_client.wrapping.renewals import MOST_OUTPUT_TOKENS, Tokens, renewal, tokens_in
 from rcd_client.wrapping.routes import Route
 from rcd_client.wrapping.runners import Runner
@@ -26,7 +26,7 @@ _UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86_400}
 Renew = Callable[[Json], Awaitable[Json | None]]
 
 
-def warm_seconds(chat: Chat) -> float:
+def warm_seconds(chat: SessionRef) -> float:
     """Its `keep_warm` as seconds, where 0 is off."""
     keep_warm: object = chat.keep_warm
     if keep_warm is None or keep_warm is False:

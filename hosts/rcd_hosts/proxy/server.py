@@ -46,8 +46,8 @@ class Proxy:
         self._upstreams: dict[str, Upstream] = {}
         self._held_bytes = 0
         self._rcd = rcd or AsyncClient(timeout=DAEMON_SECONDS)
-        chat = self._rcd.session(None, fallback=True, **options)._chat
-        self._carrier = Carrier(chat, AwaitingRunner(self._rcd), warm_seconds(chat), QUICK_JSON)
+        chat = self._rcd.session(None, fallback=True, **options)._target
+        self._carrier = Carrier(chat, AwaitingRunner(chat.core), warm_seconds(chat), QUICK_JSON)
 
     def add(self, upstream: str) -> str:
         """The base URL that leads to `upstream`. The proxy must have been entered."""

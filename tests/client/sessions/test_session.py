@@ -98,8 +98,8 @@ def test_without_a_daemon_calls_raise_unless_they_may_fall_back(daemon, rcd):
 def test_a_hung_daemon_is_waited_for_once(daemon, monkeypatch):
     rcd = daemon.client(timeout=0.3)
     waits = []
-    unavailable = rcd._unavailable
-    monkeypatch.setattr(rcd, "_unavailable", lambda error: waits.append(1) or unavailable(error))
+    unavailable = rcd._core._unavailable
+    monkeypatch.setattr(rcd._core, "_unavailable", lambda e: waits.append(1) or unavailable(e))
     with daemon.paused(), pytest.warns(CacheWarning, match="did not answer"):
         for _ in range(3):
             agent = Agent(rcd, fallback=True)

@@ -320,7 +320,7 @@ rcd.render("t.md", [root])
 children = []
 for name in "abc":
     if not (pid := os.fork()):
-        assert not rcd.fence.copies
+        assert not rcd._core.fence.copies
         children = None
         break
     children.append(pid)
