@@ -9,7 +9,7 @@ from rcd_client import AsyncClient, BadRequest, CacheWarning
 from rcd_client.calls import sessions
 from rcd_client.wrapping import exchange, warming
 from rcd_client.wrapping.renewals import renewal
-from rcd_client.wrapping.routes import Route
+from rcd_client.wrapping.routes import ApiRoute
 from rcd_client.wrapping.runners import BlockingRunner, run_now
 from rcd_hosts.proxy.server import Proxy
 from tests.support.chats import PATHS, chat_body, unique
@@ -236,7 +236,7 @@ def test_the_oldest_request_makes_room(rcd, provider, clock, monkeypatch, limit,
     ],
 )
 def test_a_request_that_cannot_be_repeated_harmlessly_is_not(api, fields):
-    route = Route(api, PATHS[api])
+    route = ApiRoute(api, PATHS[api])
     assert renewal(route, chat_body(api))
     assert renewal(route, chat_body(api, **fields)) is None
 

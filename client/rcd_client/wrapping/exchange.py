@@ -30,7 +30,7 @@ from rcd_client.calls.sessions import (
     warn_safely,
 )
 from rcd_client.wrapping import naming
-from rcd_client.wrapping.routes import Route, route_of
+from rcd_client.wrapping.routes import ApiRoute, route_of
 from rcd_client.wrapping.runners import Runner, run_now
 from rcd_client.wrapping.usage import Json, UsageTap, tap_for
 from rcd_client.wrapping.warming import SentRequest, Warmer, now
@@ -85,7 +85,7 @@ class Carrier(NamedTuple):
 
 
 class Exchange:
-    def __init__(self, carrier: Carrier, route: Route, headers: Mapping[str, str]) -> None:
+    def __init__(self, carrier: Carrier, route: ApiRoute, headers: Mapping[str, str]) -> None:
         self._carrier, self._route, self._headers = carrier, route, headers
         self._chat = _chat_for(carrier.chat, headers)
         self._prepared = Prepared(None)

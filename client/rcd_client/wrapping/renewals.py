@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from rcd_client.wrapping.routes import Route
+from rcd_client.wrapping.routes import ApiRoute
 from rcd_client.wrapping.usage import Json
 
 # The least that Responses takes. It bounds the bill on a server that ignores `prewarm`.
@@ -18,7 +18,7 @@ class Tokens(NamedTuple):
     output: int
 
 
-def renewal(route: Route, body: Json) -> Json | None:
+def renewal(route: ApiRoute, body: Json) -> Json | None:
     """The body that renews the cache of `body`, or None if no harmless one would."""
     plain = {name: value for name, value in body.items() if name not in _STREAMING}
     if route.api == "anthropic":

@@ -20,19 +20,19 @@ _SIGNING_SCHEME = re.compile(r"\S*(AWS4|HMAC|Signature)", re.IGNORECASE)
 _SIGNING_HEADER = re.compile(r"signature|digest|content-md5")
 
 
-class Route(NamedTuple):
+class ApiRoute(NamedTuple):
     api: Api
     endpoint: str  # for the daemon, so without the query and the user's part, which may hold a key
 
 
-def route_of(method: str, url: str, headers: Mapping[str, str]) -> Route | None:
+def route_of(method: str, url: str, headers: Mapping[str, str]) -> ApiRoute | None:
     """`headers` has its names in lower case."""
     if method != "POST" or headers.get("content-encoding", "identity") != "identity":
         return None
     parts = urlsplit(url)
     for api, path in _PATHS.items():
         if path.search(parts.path) and not is_signed(url, headers):
-            return Route(api, f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}")
+            return ApiRoute(api, f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}")
     return None
 
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from rcd_client.calls.sessions import Prepared, SessionRef, warn_safely
 from rcd_client.wrapping.renewals import MOST_OUTPUT_TOKENS, Tokens, renewal, tokens_in
-from rcd_client.wrapping.routes import Route
+from rcd_client.wrapping.routes import ApiRoute
 from rcd_client.wrapping.runners import Runner
 from rcd_client.wrapping.usage import Json, UsageTap
 from rcd_protocol.errors import BadRequest
@@ -47,7 +47,7 @@ def now() -> float:
 
 
 class SentRequest(NamedTuple):
-    route: Route
+    route: ApiRoute
     prepared: Prepared
     size: int
     started: float

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from rcd_hosts.proxy.server import Proxy
 
 
-class Companion:
+class CompanionProcess:
     def __init__(self, line: Connection) -> None:
         self._line = line
         try:
@@ -44,7 +44,7 @@ class Companion:
 @contextmanager
 def companion(
     command: Sequence[str], proxy_class: "Callable[[], type[Proxy]]", **options: Any
-) -> Iterator[Companion]:
+) -> Iterator[CompanionProcess]:
     """`options` are those of a session. Only the companion calls `proxy_class`, to import it."""
     ours, theirs = multiprocessing.Pipe()
 
@@ -67,7 +67,7 @@ def companion(
     process.start()
     theirs.close()
     try:
-        yield Companion(ours)
+        yield CompanionProcess(ours)
     finally:
         ours.close()
         process.join()

@@ -94,7 +94,7 @@ def _usage_in(reply: Any) -> object:
     return getattr(getattr(reply, "response", reply), "usage", None)
 
 
-class UsageTap:
+class RecordedStream:
     """A stream, whose usage is recorded if it gets that far. Agent Zero mostly stops before."""
 
     def __init__(self, stream: Any, record: Callable[[object], None], close: Function) -> None:
@@ -153,7 +153,7 @@ def _sessions(host: Host) -> None:
                     if not (call.is_worth_retrying(error) and retries_left):
                         raise
             if request.get("stream"):
-                return UsageTap(reply, call.record, close)
+                return RecordedStream(reply, call.record, close)
             call.record(_usage_in(reply))
             return reply
 

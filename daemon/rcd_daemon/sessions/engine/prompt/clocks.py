@@ -86,13 +86,13 @@ class Stamp(NamedTuple):
     seconds: float | None
 
 
-class Reading(NamedTuple):
+class StampedLine(NamedTuple):
     words: tuple[str, ...]  # the line without its stamps
     stamps: tuple[Stamp, ...]
 
 
 @lru_cache(256)
-def _read(line: str, year: int) -> Reading:
+def _read(line: str, year: int) -> StampedLine:
     stamps: list[Stamp] = []
     words, end = [], 0
     for piece in _PIECE.finditer(line):
@@ -105,7 +105,7 @@ def _read(line: str, year: int) -> Reading:
         else:
             stamps.append(Stamp(piece[0], between, days, seconds))
         words.append(between)
-    return Reading((*words, line[end:]), tuple(stamps))
+    return StampedLine((*words, line[end:]), tuple(stamps))
 
 
 def _days(piece: re.Match[str], year: int) -> tuple[int, ...]:
@@ -140,7 +140,7 @@ def _seconds(piece: re.Match[str]) -> float | None:
     return hour * _HOUR + int(piece["minute"]) * _MINUTE + float(piece["second"] or 0)
 
 
-def _pair(old: str, new: str, now: float) -> tuple[Reading, Reading] | None:
+def _pair(old: str, new: str, now: float) -> tuple[StampedLine, StampedLine] | None:
     if max(len(old), len(new)) > _LONGEST_LINE:
         return None
     year = time.gmtime(now).tm_year
