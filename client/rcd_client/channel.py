@@ -26,7 +26,7 @@ def connect(path: str, deadline: float) -> socket.socket:
     """A socket connected to a daemon of this user's."""
     sock = socket.socket(socket.AF_UNIX)
     try:
-        sock.setblocking(False)  # a timeout of its own would double a round trip's system calls
+        sock.setblocking(False)  # a socket timeout would double a round trip's system calls
         while True:
             time_left(deadline)
             try:
@@ -56,7 +56,7 @@ def outcome(reply: list[Any]) -> Any:
 
 
 def _is_ready(sock: socket.socket, event: int, seconds: float) -> bool:
-    """Keeps nothing of `select`, which gevent or eventlet may patch between two waits."""
+    """Looks `select.poll` up each time, since gevent or eventlet may patch it at any moment."""
     try:
         poller = select.poll()
     except AttributeError:  # eventlet removes it, and its select takes descriptors past 1023

@@ -28,15 +28,18 @@ def is_better_placed(hello: dict[str, Any], sees_daemon: bool, was_refused: bool
 
     starter = json.loads(hello["starter"])
     if hello["view"] == View.SAME:
-        # Worse in nothing, so that nobody loses and no two clients take turns.
+        # Only if better in something and worse in nothing. Otherwise two clients could go on
+        # replacing each other's daemon.
         own, theirs = _freedom(), starter["freedom"]
         gains: list[int] = [own[name] - theirs[name] for name in own.keys() & theirs.keys()]
         return min(gains) >= 0 and max(gains) > 0
-    if starter["place"] == _place():  # `command` leads into the sandbox, and would do so again
+    # A process like this one started it, so `command` would put the next one in the sandbox too.
+    if starter["place"] == _place():
         return False
     if hello["view"] == View.DESERTED:
         return True
-    # The sandbox would lose its file calls, so it keeps the daemon for as long as that serves both.
+    # A daemon outside could not serve the sandbox's file calls. So the one inside stays until it
+    # has refused this process.
     is_outside = sees_daemon and shares_view(1)
     return was_refused and (is_outside or hello["view"] == View.IDLE)
 
@@ -48,7 +51,7 @@ def _place() -> list[str | None]:
 
 
 def _freedom() -> dict[str, int]:
-    """What a child would inherit for good. In each, more is better."""
+    """The limits that a child would inherit and could not raise. In each, more is better."""
     import resource
 
     def hard_limit(name: str, enough: int = 1 << 63) -> int:
@@ -70,7 +73,7 @@ def _freedom() -> dict[str, int]:
         "users": users,  # a user namespace maps fewer
         "others' files": users - 1 if overrides else 0,
         "system calls": -int(status.get(b"Seccomp_filters:", 0)),
-        # Landlock shows nowhere, but a process without privileges must set this first.
+        # Landlock does not show in /proc, but an unprivileged process must set this flag to use it.
         "privileges": -int(status.get(b"NoNewPrivs:", 1)),
     }
 

@@ -46,7 +46,7 @@ class Survey(NamedTuple):
 
 
 def is_simple(variable: Any) -> bool:
-    """Floats, tuples and lone surrogates are not, since the engines print some differently."""
+    """Floats, tuples and lone surrogates are not simple: the engines print some differently."""
     values = [variable]
     for value in values:
         kind = type(value)

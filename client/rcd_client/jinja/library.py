@@ -68,7 +68,7 @@ class Library:
             else:
                 try:
                     return self.minijinja.render_template(name, **variables)
-                except Exception:  # it has changed nothing, and Jinja2 has the last word
+                except Exception:  # MiniJinja had no side effects, so Jinja2 can try
                     pass
         return self.render_with_jinja2(name, variables)
 
