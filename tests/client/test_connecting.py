@@ -30,8 +30,8 @@ def test_importing_the_client_loads_nothing_else_and_no_asyncio(shared_daemon):
 
 def test_both_clients_have_the_same_methods():
     def methods(kind):
-        public = (name for name in dir(kind) if not name.startswith("_"))
-        return {name: list(inspect.signature(getattr(kind, name)).parameters) for name in public}
+        public = (each for each in inspect.getmembers(kind, callable) if each[0][0] != "_")
+        return {name: list(inspect.signature(method).parameters) for name, method in public}
 
     assert methods(Client) == methods(AsyncClient)
 
