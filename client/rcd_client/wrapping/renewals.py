@@ -11,7 +11,7 @@ MOST_OUTPUT_TOKENS = 16
 _STREAMING = ("stream", "stream_options")
 
 
-class Tokens(NamedTuple):
+class BilledTokens(NamedTuple):
     read: int
     written: int
     uncached: int
@@ -46,7 +46,7 @@ def renewal(route: ApiRoute, body: Json) -> Json | None:
     return None
 
 
-def tokens_in(usage: Json) -> Tokens:
+def tokens_in(usage: Json) -> BilledTokens:
     """The counts in a usage of one of the APIs that `renewal` serves."""
 
     def count(*path: str) -> int:
@@ -58,8 +58,8 @@ def tokens_in(usage: Json) -> Tokens:
             read = count(f"{prompt}_tokens_details", "cached_tokens")
             written = count(f"{prompt}_tokens_details", "cache_write_tokens")
             uncached = count(f"{prompt}_tokens") - read - written
-            return Tokens(read, written, uncached, count(f"{output}_tokens"))
-    return Tokens(
+            return BilledTokens(read, written, uncached, count(f"{output}_tokens"))
+    return BilledTokens(
         count("cache_read_input_tokens") + count("cacheReadInputTokens"),
         count("cache_creation_input_tokens") + count("cacheWriteInputTokens"),
         count("input_tokens") + count("inputTokens"),

@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable
 from typing import NamedTuple
 
 from rcd_client.calls.sessions import Prepared, SessionRef, warn_safely
-from rcd_client.wrapping.renewals import MOST_OUTPUT_TOKENS, Tokens, renewal, tokens_in
+from rcd_client.wrapping.renewals import MOST_OUTPUT_TOKENS, BilledTokens, renewal, tokens_in
 from rcd_client.wrapping.routes import ApiRoute
 from rcd_client.wrapping.runners import Runner
 from rcd_client.wrapping.usage import Json, UsageTap
@@ -82,7 +82,7 @@ class _Vigil:
         self.request, self._body, self.runner, self._end = request, body, runner, end
         self._cache = request.prepared.cache
         self._renewed, self._until = request.started, request.started + seconds
-        self._latest: Tokens | None = None
+        self._latest: BilledTokens | None = None
         self._spent = 0.0  # in plain input tokens
         self._is_stopped = False
         self._cancel: Callable[[], None] = _do_nothing
@@ -129,13 +129,13 @@ class _Vigil:
         self._spent += self._price(tokens)
         return tokens.read > tokens.written and tokens.output <= MOST_OUTPUT_TOKENS
 
-    def _pays(self, known: Tokens) -> bool:
+    def _pays(self, known: BilledTokens) -> bool:
         """Whether the renewals, with one more, still cost less than the miss that they prevent."""
         cached = known.read + known.written
         miss = cached * (self._cache["write"] - self._cache["read"])
-        return self._spent + self._price(Tokens(cached, 0, known.uncached, 0)) < miss
+        return self._spent + self._price(BilledTokens(cached, 0, known.uncached, 0)) < miss
 
-    def _price(self, tokens: Tokens) -> float:
+    def _price(self, tokens: BilledTokens) -> float:
         read, write = self._cache["read"], self._cache["write"]
         return tokens.read * read + tokens.written * write + tokens.uncached
 

@@ -16,7 +16,7 @@ class Filter(NamedTuple):
     depth: int | None = None  # how many levels of folders to enter
 
 
-class Found(NamedTuple):
+class Subtree(NamedTuple):
     """Paths are relative to where the walk began."""
 
     files: list[str]
@@ -69,14 +69,14 @@ def _folder_behind(disk: Disk, root: str, link: str, entered: set[str]) -> str |
     return real
 
 
-def _scan(disk: Disk, directory: str, wanted: Filter, level: int) -> Found:
+def _scan(disk: Disk, directory: str, wanted: Filter, level: int) -> Subtree:
     """All under a directory that can be reached without following a symlink."""
     if level > limits.NESTING:
         raise LimitExceeded(f"{directory}: folders nested more than {limits.NESTING} deep")
     try:
         children = disk.use(Disk.list, directory)
     except (BadFile, NotFound) as error:
-        return Found([], [], [("", cause(error, directory))], 0)
+        return Subtree([], [], [("", cause(error, directory))], 0)
     problems: list[tuple[str, str]] = []
     files, links, names = [], [], len(children)
     for name, kind in children:
@@ -93,7 +93,7 @@ def _scan(disk: Disk, directory: str, wanted: Filter, level: int) -> Found:
             files += (f"{name}/{path}" for path in below.files)
             links += (f"{name}/{path}" for path in below.links)
             problems += ((f"{name}/{path}", why) for path, why in below.problems)
-    return Found(files, links, problems, names)
+    return Subtree(files, links, problems, names)
 
 
 def _within_limit(names: int, directory: str) -> int:

@@ -23,7 +23,7 @@ _HEADS_KEPT = 64
 Place = tuple[int, int]  # an area, and a number of its items
 
 
-class Layer(NamedTuple):
+class SketchLayer(NamedTuple):
     name: bytes  # a hash of it all, which the last layer does without
     hashes: bytes
     sizes: Sequence[int]  # in bytes, of the first n items
@@ -31,7 +31,7 @@ class Layer(NamedTuple):
 
 
 class Sketch(NamedTuple):
-    layers: tuple[Layer, Layer, Layer]  # by `Area`
+    layers: tuple[SketchLayer, SketchLayer, SketchLayer]  # by `Area`
     marks: dict[Place, float]  # with the lifetime that each asks for
 
     def above(self, area: int) -> bytes:
@@ -81,10 +81,12 @@ def as_intended(
     return _marked(layers, implicit | dict.fromkeys(intents.marks, ttl) | kept, profile)
 
 
-def _set_apart(layer: Layer, salt: bytes) -> Layer:
+def _set_apart(layer: SketchLayer, salt: bytes) -> SketchLayer:
     """The same layer, in a cache that only requests with this salt share."""
     name = digest_bytes(layer.name + salt)
-    return Layer(name, (name[:WIDTH] + layer.hashes[WIDTH:])[: len(layer.hashes)], layer.sizes)
+    return SketchLayer(
+        name, (name[:WIDTH] + layer.hashes[WIDTH:])[: len(layer.hashes)], layer.sizes
+    )
 
 
 def _implicit(conversation: Conversation, profile: Profile, ttl: float) -> dict[Mark, float]:
@@ -96,7 +98,7 @@ def _implicit(conversation: Conversation, profile: Profile, ttl: float) -> dict[
 
 
 def _marked(
-    layers: tuple[Layer, Layer, Layer], marks: dict[Mark, float], profile: Profile
+    layers: tuple[SketchLayer, SketchLayer, SketchLayer], marks: dict[Mark, float], profile: Profile
 ) -> Sketch:
     if profile.caches == "prefix":
         return Sketch(layers, {})
@@ -104,7 +106,7 @@ def _marked(
     return Sketch(layers, {place: life for place, life in places if place[1] > 0})
 
 
-def _place(layers: Sequence[Layer], mark: Mark) -> Place:
+def _place(layers: Sequence[SketchLayer], mark: Mark) -> Place:
     area, last = int(mark.area), len(layers[mark.area].sizes) - 1
     if area == Area.TOOLS:
         return area, min(mark.within, last)
@@ -118,13 +120,13 @@ def _by_name(name: bytes, *_: object) -> bytes:
 
 
 @cached(LRUCache(_HEADS_KEPT), key=_by_name)
-def _tools(name: bytes, tools: Sequence[Tool]) -> Layer:
+def _tools(name: bytes, tools: Sequence[Tool]) -> SketchLayer:
     hashes = b"".join(tool.exact[:WIDTH] for tool in tools)
-    return Layer(name, hashes, list(accumulate((tool.size for tool in tools), initial=0)))
+    return SketchLayer(name, hashes, list(accumulate((tool.size for tool in tools), initial=0)))
 
 
 @cached(LRUCache(_HEADS_KEPT), key=_by_name)
-def _prompt(name: bytes, parts: Sequence[str | None], cuts: Sequence[Mark]) -> Layer:
+def _prompt(name: bytes, parts: Sequence[str | None], cuts: Sequence[Mark]) -> SketchLayer:
     hashes, sizes, ends = array("H"), array("L", [0]), {}
     for number, part in enumerate(parts):
         inside = [cut.within for cut in cuts if cut.at == number and cut.within != WHOLE]
@@ -134,17 +136,17 @@ def _prompt(name: bytes, parts: Sequence[str | None], cuts: Sequence[Mark]) -> L
             hashes.extend([crc32(data[at : at + _CHUNK]) & 0xFFFF for at in starts])
             sizes.extend([sizes[-1] + min(at + _CHUNK, len(data)) for at in starts])
             ends[number, end] = len(hashes)
-    return Layer(name, hashes.tobytes(), sizes, ends)
+    return SketchLayer(name, hashes.tobytes(), sizes, ends)
 
 
-def _messages(conversation: Conversation, updates: Sequence[Update]) -> Layer:
+def _messages(conversation: Conversation, updates: Sequence[Update]) -> SketchLayer:
     """An update counts as a part of the message that it follows."""
     history = conversation.history
     if not updates:
-        return Layer(b"", history.digests[::_STRIDE], history.sizes)
+        return SketchLayer(b"", history.digests[::_STRIDE], history.sizes)
     hashes, added = array("H", history.digests[::_STRIDE]), [0] * len(history.sizes)
     for update in updates:
         hashes[update.position - 1] ^= crc32(update.id.encode()) & 0xFFFF
         added[update.position] += update.size
     sizes = [size + more for size, more in zip(history.sizes, accumulate(added), strict=True)]
-    return Layer(b"", hashes.tobytes(), sizes)
+    return SketchLayer(b"", hashes.tobytes(), sizes)
