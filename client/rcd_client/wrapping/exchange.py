@@ -22,15 +22,15 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 
 from rcd_client.calls.sessions import (
     RETRIES,
-    Chat,
     Prepared,
+    SessionRef,
     prepare_request,
     record_error,
     record_usage,
     warn_safely,
 )
 from rcd_client.wrapping import naming
-from rcd_client.wrapping.routes import Route, route_of
+from rcd_client.wrapping.routes import ApiRoute, route_of
 from rcd_client.wrapping.runners import Runner, run_now
 from rcd_client.wrapping.usage import Json, UsageTap, tap_for
 from rcd_client.wrapping.warming import SentRequest, Warmer, now
@@ -70,7 +70,7 @@ STANDARD_JSON = Codec(
 class Carrier(NamedTuple):
     """What the exchanges of one wrapped client, or of one proxy, share."""
 
-    chat: Chat  # with `fallback`; if it has no name, each request finds its own
+    chat: SessionRef  # with `fallback`; if it has no name, each request finds its own
     runner: Runner
     warm_seconds: float = 0
     codec: Codec = STANDARD_JSON
@@ -85,7 +85,7 @@ class Carrier(NamedTuple):
 
 
 class Exchange:
-    def __init__(self, carrier: Carrier, route: Route, headers: Mapping[str, str]) -> None:
+    def __init__(self, carrier: Carrier, route: ApiRoute, headers: Mapping[str, str]) -> None:
         self._carrier, self._route, self._headers = carrier, route, headers
         self._chat = _chat_for(carrier.chat, headers)
         self._prepared = Prepared(None)
@@ -198,7 +198,7 @@ async def tapped_async(
     yield shown
 
 
-def _chat_for(template: Chat, headers: Mapping[str, str]) -> Chat:
+def _chat_for(template: SessionRef, headers: Mapping[str, str]) -> SessionRef:
     if template.name is not None:
         return template
     chat, labels = copy.copy(template), naming.current.get()

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from rcd_client.wrapping.routes import Route
+from rcd_client.wrapping.routes import ApiRoute
 from rcd_client.wrapping.usage import Json
 
 # The least that Responses takes. It bounds the bill on a server that ignores `prewarm`.
@@ -11,14 +11,14 @@ MOST_OUTPUT_TOKENS = 16
 _STREAMING = ("stream", "stream_options")
 
 
-class Tokens(NamedTuple):
+class BilledTokens(NamedTuple):
     read: int
     written: int
     uncached: int
     output: int
 
 
-def renewal(route: Route, body: Json) -> Json | None:
+def renewal(route: ApiRoute, body: Json) -> Json | None:
     """The body that renews the cache of `body`, or None if no harmless one would."""
     plain = {name: value for name, value in body.items() if name not in _STREAMING}
     if route.api == "anthropic":
@@ -46,7 +46,7 @@ def renewal(route: Route, body: Json) -> Json | None:
     return None
 
 
-def tokens_in(usage: Json) -> Tokens:
+def tokens_in(usage: Json) -> BilledTokens:
     """The counts in a usage of one of the APIs that `renewal` serves."""
 
     def count(*path: str) -> int:
@@ -58,8 +58,8 @@ def tokens_in(usage: Json) -> Tokens:
             read = count(f"{prompt}_tokens_details", "cached_tokens")
             written = count(f"{prompt}_tokens_details", "cache_write_tokens")
             uncached = count(f"{prompt}_tokens") - read - written
-            return Tokens(read, written, uncached, count(f"{output}_tokens"))
-    return Tokens(
+            return BilledTokens(read, written, uncached, count(f"{output}_tokens"))
+    return BilledTokens(
         count("cache_read_input_tokens") + count("cacheReadInputTokens"),
         count("cache_creation_input_tokens") + count("cacheWriteInputTokens"),
         count("input_tokens") + count("inputTokens"),
