@@ -23,7 +23,7 @@ class SessionBase(Facade[SessionRef, AnyCore]):
         from rcd_client.wrapping.sdk import wrap
 
         chat = self._target
-        return wrap(sdk, SessionRef(chat.core, chat.name, True, chat.options, chat.keep_warm))
+        return wrap(sdk, SessionRef(chat.core, chat.name, True, chat.options, chat.warm_seconds))
 
     @staticmethod
     def _warn(message: str | None) -> None:

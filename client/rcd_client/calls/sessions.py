@@ -1,5 +1,6 @@
 """Calls of the sessions area."""
 
+import re
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -12,7 +13,7 @@ from rcd_client.steps import Request, Steps, ask
 from rcd_protocol import messages, methods
 from rcd_protocol.edits import edited
 from rcd_protocol.errors import BadRequest, RcdError, Unavailable
-from rcd_protocol.methods.declaration import Method
+from rcd_protocol.methods.declaration import ANY, Method
 from rcd_protocol.methods.sessions import APIS, BETA_HEADER, PREPARING
 
 Api = Literal["openai-chat", "openai-responses", "anthropic", "gemini", "bedrock-converse"]
@@ -21,13 +22,14 @@ Api = Literal["openai-chat", "openai-responses", "anthropic", "gemini", "bedrock
 _PATIENCE = 20
 # The daemon says when to send a request again. This only bounds a daemon that comes and goes.
 RETRIES = 3
+_UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86_400}
 _PROMPT_FIELDS = (
     *APIS.values(),
     *("system", "instructions", "systemInstruction", "system_instruction", "config"),
     *("tools", "toolConfig"),
 )
 
-_OPTIONS = Method("session", "", optional=PREPARING)
+_OPTIONS = Method("session", "", optional=PREPARING | {"keep_warm": ANY})
 _REQUEST = methods.find("prepare_request")
 
 
@@ -140,7 +142,9 @@ class SessionRef:
         if not (name is None or _REQUEST.types["session"].accepts(name)):
             raise BadRequest(f"a session's name must be {_REQUEST.types['session'].description}")
         self.core, self.name, self.fallback, self.options = core, name, fallback, options
-        self.keep_warm = keep_warm
+        self.warm_seconds = _warm_seconds(keep_warm)  # 0 is off
+        if self.warm_seconds and options.get("observe"):
+            raise BadRequest("keep_warm sends requests of its own, so it cannot go with observe")
 
     def ask(self, method: str, /, **args: Any) -> Steps[Any]:
         if self.name is None:
@@ -165,6 +169,17 @@ class SessionRef:
             return otherwise
         outage.warned -= {Unavailable}  # the next outage is news again
         return result
+
+
+def _warm_seconds(keep_warm: object) -> float:
+    if keep_warm is None or keep_warm is False:
+        return 0
+    if isinstance(keep_warm, str):
+        if found := re.fullmatch(r"([0-9]*\.?[0-9]+) ?([smhd]?)", keep_warm.strip().lower()):
+            return float(found[1]) * _UNITS[found[2]]
+    elif isinstance(keep_warm, int | float) and keep_warm is not True and 0 <= keep_warm < 1e18:
+        return keep_warm
+    raise BadRequest(f"keep_warm takes seconds, or a time such as 30m or 2h, and got {keep_warm!r}")
 
 
 def warn_safely(message: str) -> None:

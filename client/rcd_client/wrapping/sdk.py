@@ -6,7 +6,6 @@ from typing import Any, TypeVar, cast
 from rcd_client.calls.sessions import SessionRef
 from rcd_client.wrapping.boto import wrap_boto
 from rcd_client.wrapping.httpx_sdks import wrap_genai, wrap_stainless
-from rcd_client.wrapping.warming import warm_seconds
 from rcd_protocol.errors import BadRequest
 
 Sdk = TypeVar("Sdk")
@@ -29,4 +28,4 @@ def wrap(sdk: Sdk, chat: SessionRef) -> Sdk:
             "wrap takes a client of openai, anthropic, google-genai or boto3's bedrock-runtime, "
             f"and got {type(sdk).__name__}"
         )
-    return cast(Sdk, wrapper(sdk, chat, warm_seconds(chat)))
+    return cast(Sdk, wrapper(sdk, chat, chat.warm_seconds))

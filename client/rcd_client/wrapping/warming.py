@@ -1,44 +1,24 @@
 """Keep-warm: repeats a conversation's last request shortly before its cache would expire."""
 
-import math
 import os
-import re
 import threading
 import time
 from collections.abc import Awaitable, Callable
 from typing import NamedTuple
 
-from rcd_client.calls.sessions import Prepared, SessionRef, warn_safely
+from rcd_client.calls.sessions import Prepared, warn_safely
 from rcd_client.wrapping.renewals import MOST_OUTPUT_TOKENS, BilledTokens, renewal, tokens_in
 from rcd_client.wrapping.routes import ApiRoute
 from rcd_client.wrapping.runners import Runner
 from rcd_client.wrapping.usage import Json, UsageTap
-from rcd_protocol.errors import BadRequest
 from rcd_protocol.limits import MEBIBYTE
 
 RENEW_AT = 0.9  # of a cache's lifetime, which runs from the start of the request
 KEPT_REQUESTS = 256
 KEPT_BYTES = 64 * MEBIBYTE
 
-_UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86_400}
-
 # Sends a body and counts its cost. Returns its usage, or None if it was refused.
 Renew = Callable[[Json], Awaitable[Json | None]]
-
-
-def warm_seconds(chat: SessionRef) -> float:
-    """Its `keep_warm` as seconds, where 0 is off."""
-    keep_warm: object = chat.keep_warm
-    if keep_warm is None or keep_warm is False:
-        return 0
-    if chat.options.get("observe"):
-        raise BadRequest("keep_warm sends requests of its own, so it cannot go with observe")
-    if isinstance(keep_warm, str):
-        if found := re.fullmatch(r"([0-9]*\.?[0-9]+) ?([smhd]?)", keep_warm.strip().lower()):
-            return float(found[1]) * _UNITS[found[2]]
-    elif isinstance(keep_warm, int | float) and keep_warm is not True and 0 <= keep_warm < math.inf:
-        return keep_warm
-    raise BadRequest(f"keep_warm takes seconds, or a time such as 30m or 2h, and got {keep_warm!r}")
 
 
 def now() -> float:

@@ -318,12 +318,13 @@ def test_each_known_host_gets_what_it_takes(direct, api, url, model, added):
     assert added in json.dumps([request.body, request.headers])
 
 
-def test_many_conversations_at_once_are_spread_over_several_keys(direct):
-    keys = [Agent(direct, endpoint=OPENAI).send()["prompt_cache_key"] for _ in range(45)]
-    direct.now += 60
-    assert (
-        len(set(keys)) == 3 and Agent(direct, endpoint=OPENAI).send()["prompt_cache_key"] == keys[0]
-    )
+def test_conversations_that_keep_coming_are_spread_over_several_keys(direct):
+    def keys_in_a_minute(count):
+        direct.now += 60
+        return {Agent(direct, endpoint=OPENAI).send()["prompt_cache_key"] for _ in range(count)}
+
+    burst, sustained = keys_in_a_minute(45), keys_in_a_minute(45)
+    assert len(burst) == 1 and len(sustained) == 3 and keys_in_a_minute(15) == burst < sustained
 
 
 def test_a_counter_at_the_end_of_a_long_line_is_no_bulk_to_send_once(direct):

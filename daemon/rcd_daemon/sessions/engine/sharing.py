@@ -45,6 +45,24 @@ class Shared(NamedTuple):
     note: dict[str, Any]
 
 
+class _Pace(NamedTuple):
+    """How many of a family's conversations opened in this minute, and in the one before."""
+
+    since: float = 0
+    opened: int = 0
+    before: int = 0
+
+    def after_one_more(self, now: float) -> "_Pace":
+        if now - self.since < _KEY_SECONDS:
+            return self._replace(opened=self.opened + 1)
+        return _Pace(now, 1, self.opened * (now - self.since < 2 * _KEY_SECONDS))
+
+    @property
+    def shard(self) -> int:
+        """Each further key starts with a miss, which a mere burst would not pay back."""
+        return (min(self.opened, self.before) - 1) // _KEY_REQUESTS if self.before else 0
+
+
 def family_of(conversation: Conversation, options: Options) -> bytes:
     has_tools = bool(conversation.tools())
     words = _OWN_OPENING.split(conversation.prompt.text[:_FAMILY_CHARACTERS])[0]
@@ -67,15 +85,12 @@ def family_key(situation: Situation, shard: int = 0) -> str:
 def compare(pin: Pin, situation: Situation) -> Shared:
     conversation, profile = situation.conversation, situation.profile
     note: dict[str, Any] = situation.hearsay.family or {}
-    since, count = note.get("opened", (0, 0))
-    since, count = (
-        (since, count + 1) if situation.now - since < _KEY_SECONDS else (situation.now, 0)
-    )
+    pace = _Pace(*note.get("opened", ())).after_one_more(situation.now)
     if profile.key_scope == "conversation" and situation.hearsay.one_shots < ONE_SHOTS:
         key = f"rcd-{digest([situation.turn, conversation.history.digests]).hex()}"
     else:
-        key = family_key(situation, count // _KEY_REQUESTS if profile.key_scope == "spread" else 0)
-    newer: dict[str, Any] = {"opened": (since, count)}
+        key = family_key(situation, pace.shard if profile.key_scope == "spread" else 0)
+    newer: dict[str, Any] = {"opened": tuple(pace)}
     if not situation.may_mark:
         return Shared([], [], key, newer)
 
