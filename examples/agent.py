@@ -1,7 +1,8 @@
 """A small, complete agent: `python examples/agent.py SESSION`, then a question a line.
 
 It needs `pip install openai` and OPENAI_API_KEY; OPENAI_BASE_URL names another server. Edit the
-prompts or add a skill while it runs: the next request has the change, and keeps its cached prefix.
+prompts or add a skill while it runs, and the next request has the change. Once the conversation is
+long enough for that to pay, an addition between two questions keeps the cached prefix.
 """
 
 import json
@@ -56,7 +57,9 @@ def answer(llm, history):
             history.append({"role": "tool", "tool_call_id": call.id, "content": result})
 
 
-with rcd.session(sys.argv[1] if sys.argv[1:] else "example", warn_below=None) as chat:
+session = sys.argv[1] if sys.argv[1:] else "example"
+# Whoever types the questions owns this agent, so a new instruction may travel as user text.
+with rcd.session(session, trust_user=True, warn_below=None) as chat:
     llm, history = chat.wrap(OpenAI()), []
     for question in sys.stdin:
         history.append({"role": "user", "content": question.strip()})

@@ -11,6 +11,7 @@ import pytest
 
 from rcd_protocol.methods import METHODS
 from tests.benchmarks.chart import chart
+from tests.support import reader
 from tests.support.files import skill, write_tree
 from tests.support.provider import Provider
 
@@ -85,20 +86,27 @@ def test_the_tour(daemon):
     assert daemon.client().list_sessions() == []
 
 
-def test_the_agent_uses_a_tool_and_keeps_its_prefix_over_a_new_skill(daemon, rcd, examples):
+def test_the_agent_has_each_change_and_keeps_its_prefix_over_a_new_skill(daemon, rcd, examples):
+    long_answer = "Some words. " * 1000
+
     def answer(api, body):
         if len(provider.requests) == 1:
-            write_tree(examples, {"skills/new/SKILL.md": skill("new", "Came mid-session.")})
+            with (examples / "prompts/rules.md").open("a") as rules:
+                rules.write("- Came mid-question.\n")
             return {"name": "read_skill", "arguments": {"name": "triage"}}
-        return f"Answer {len(provider.requests)}"
+        write_tree(examples, {"skills/new/SKILL.md": skill("new", "Came between questions.")})
+        return long_answer
 
     with Provider(answer) as provider:
         command = [sys.executable, examples / "agent.py", "demo"]
         env = environment(daemon, provider)
-        printed = subprocess.check_output(command, input="One\nTwo\n", text=True, env=env)
-    first, second, third = (body["messages"] for body in provider.requests)
-    assert printed == "Answer 2\nAnswer 3\n"
+        printed = subprocess.check_output(command, input="One\nTwo\nMore\n", text=True, env=env)
+    first, second, third, fourth = (body["messages"] for body in provider.requests)
+    assert printed == f"{long_answer}\n" * 3
     assert "- triage: Sort" in first[0]["content"] and "screenshot" not in first[0]["content"]
-    assert second[: len(first)] == first and third[: len(second)] == second
-    assert "Data loss" in second[3]["content"] and "Came mid-session." in str(second[4:])
-    assert rcd.session("demo").stats()["avoidable"] == 0
+    assert "Came mid-question." in second[0]["content"] and "Data loss" in second[3]["content"]
+    assert third[: len(second)] == second and fourth[: len(third)] == third
+    [update] = reader.read("openai-chat", provider.requests[-1]).updates
+    assert update.after.replace("- new: Came between questions.\n", "") == update.before
+    assert (update.channel, update.message) == ("user", 4) and update.after != update.before
+    assert rcd.session("demo").stats()["turns"] == 4

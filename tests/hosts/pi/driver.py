@@ -4,14 +4,17 @@ import json
 import os
 import queue
 import random
+import re
 import shutil
 import subprocess
 import threading
 from contextlib import ExitStack
 from functools import cache
+from itertools import pairwise
 from pathlib import Path
 
-from tests.support.provider import APIS, Provider
+from tests.support import reader
+from tests.support.provider import Provider
 from tests.support.provider_rules import flatten
 
 HERE = Path(__file__).parent
@@ -22,6 +25,7 @@ OTHER = HERE / "other_extension.js"
 
 CHAT, RESPONSES, ANTHROPIC = "openai-completions", "openai-responses", "anthropic-messages"
 AZURE, MISTRAL = "azure-openai-responses", "mistral-conversations"
+GEMINI, BEDROCK = "google-generative-ai", "bedrock-converse-stream"
 _PATIENCE_SECONDS = 60
 _WORDS = "build check review the a file test plan with for data report and from each when".split()  # noqa: SIM905
 
@@ -36,6 +40,20 @@ def missing():
         if tuple(map(int, version.split(".")[:2])) >= (22, 19):
             return None
     return "Pi needs Node 22.19 or later on PATH"
+
+
+@cache
+def default_models():
+    """Each provider's default model, as Pi's catalog describes it."""
+    packages = MODULES / "@earendil-works"
+    code = f"""
+    import {{ MODELS }} from "{packages}/pi-ai/dist/models.generated.js";
+    import * as resolver from "{packages}/pi-coding-agent/dist/core/model-resolver.js";
+    const defaults = Object.entries(resolver.defaultModelPerProvider);
+    const models = defaults.map(([provider, id]) => [provider, MODELS[provider]?.[id]]);
+    console.log(JSON.stringify(Object.fromEntries(models)));
+    """
+    return json.loads(subprocess.check_output(["node", "--input-type=module", "-e", code]))
 
 
 def prose(seed, characters):
@@ -73,9 +91,13 @@ def fresh_values(turn):
 
 
 def api_of(body):
-    return APIS[
-        "responses" if "input" in body else "messages" if "system" in body else "completions"
-    ]
+    signs = {
+        "input": "openai-responses",
+        "contents": "gemini",
+        "inferenceConfig": "bedrock-converse",
+        "system": "anthropic",
+    }
+    return next((api for field, api in signs.items() if field in body), "openai-chat")
 
 
 def units(body):
@@ -87,12 +109,23 @@ def text(body):
     return "".join(units(body))
 
 
+def assert_only_grows(requests):
+    assert len(requests) > 1
+    for before, after in pairwise(map(units, requests)):
+        assert after[: len(before)] == before
+
+
+def in_force(body):
+    """The system prompt after all of rcd's updates."""
+    return reader.read(api_of(body), body).prompt
+
+
 def _read_what_is_asked(api, body):
     """Answers "Read NAME" with a tool call, and all else with a word."""
     for unit in reversed(flatten(api, body)):
-        if unit.startswith("\n[user]\nRead "):
-            return {"name": "read", "arguments": {"path": unit.split()[2]}}
-        if unit.startswith(("\n[assistant]", "\n[item]")):
+        if unit.startswith("\n[user]") and (asked := re.search(r"\nRead (\S+)\Z", unit)):
+            return {"name": "read", "arguments": {"path": asked[1]}}
+        if unit.startswith(("\n[assistant]", '\n[item]\n{"call_id"')):
             break
     return "Done."
 
@@ -106,8 +139,9 @@ class Home(ExitStack):
         self.agent, self.project = root / "agent", root / "project"
         self.agent.mkdir(parents=True)
         self.project.mkdir()
-        self.provider = self.enter_context(Provider(_read_what_is_asked, **rules))
+        self.provider = self.enter_context(Provider(self._answer, **rules))
         self.requests = self.provider.requests
+        self.answered = []  # those that were taken, each with the history that its thread holds
         url = self.provider.url + ("/v1" if api in (CHAT, RESPONSES) else "")
         models = [{"id": name, "contextWindow": 10**8} | (model or {}) for name in ("one", "two")]
         mock = {"baseUrl": url, "api": api, "apiKey": "none", "models": models}
@@ -121,12 +155,24 @@ class Home(ExitStack):
             "PI_CODING_AGENT_DIR": str(self.agent),
             "PI_OFFLINE": "1",
             "PI_SKIP_VERSION_CHECK": "1",
+            "AWS_EC2_METADATA_DISABLED": "true",
+            "AWS_BEDROCK_FORCE_HTTP1": "1",
             "OTHER_EXTENSION_URL": url,
+            "OTHER_EXTENSION_RECORD": str(root / "payload.json"),
             "OTHER_EXTENSION_ORDERS": str(root / "orders.json"),
         }
         self.extension = self.agent / "extensions" / "rcd"
         if install:
             daemon.cli("install", "pi", env=self.env, check=True)
+
+    def _answer(self, api, body):
+        self.answered.append(body)
+        return _read_what_is_asked(api, body)
+
+    @property
+    def payload(self):
+        """The latest that other_extension.js saw. If it loads before rcd, that is Pi's own."""
+        return json.loads((self.root / "payload.json").read_text())
 
     def configure(self, **settings):
         compaction = {"enabled": False, "keepRecentTokens": 500}
@@ -198,16 +244,16 @@ class Pi:
         assert response["success"], response
         return response.get("data")
 
-    def ask(self, message="Go on."):
+    def ask(self, message="Go on.", **fields):
         """Runs a prompt to its end, and returns the last request that it made."""
-        self.send("prompt", message=message)
+        self.send("prompt", message=message, **fields)
         self._wait_for("agent_settled")
         return self.home.requests[-1]
 
-    def work(self, turn):
-        """A read-file turn, with a new overview."""
+    def work(self, turn, **orders):
+        """A read-file turn, with a new overview unless there are other orders."""
         (self.home.project / f"note-{turn}.txt").write_text(prose(f"note {turn}", 3400))
-        self.home.steer(append=overview(turn))
+        self.home.steer(**orders or {"append": overview(turn)})
         return self.ask(f"Read note-{turn}.txt")
 
     def slash(self, command):

@@ -1,19 +1,21 @@
 // Somebody else's extension. It changes the prompt and the payload as a test orders.
 
-import { readFileSync } from "node:fs";
+import { readFileSync, writeFileSync } from "node:fs";
 import { streamSimple } from "@earendil-works/pi-ai/compat";
 
 const orders = () => JSON.parse(readFileSync(process.env.OTHER_EXTENSION_ORDERS, "utf8"));
 
 export default function (pi) {
   pi.on("before_agent_start", (event) => {
-    const { append, sections } = orders();
+    const { append, sections, tools } = orders();
+    if (tools) pi.setActiveTools(tools);
     Object.assign(event.systemPromptOptions.sections, sections);
     return append ? { systemPrompt: `${event.systemPrompt}\n\n${append}` } : undefined;
   });
 
   pi.on("before_provider_request", ({ payload }) => {
     const { fields, messages } = orders();
+    writeFileSync(process.env.OTHER_EXTENSION_RECORD, JSON.stringify(payload));
     return { ...payload, ...fields, ...(messages && { messages: [payload.messages[0], ...messages] }) };
   });
 

@@ -13,7 +13,9 @@ from tests.hosts.pi.driver import (
     MISTRAL,
     OTHER,
     RESPONSES,
+    assert_only_grows,
     fresh_values,
+    in_force,
     overview,
     text,
     units,
@@ -22,12 +24,6 @@ from tests.support.provider_rules import markers
 
 both_apis = pytest.mark.parametrize("api", [CHAT, ANTHROPIC])
 LATER_SYSTEM_MESSAGES = {"supportsMidConvoSystemMessages": True}
-
-
-def assert_only_grows(requests):
-    assert len(requests) > 1
-    for before, after in pairwise(map(units, requests)):
-        assert after[: len(before)] == before
 
 
 def assert_fresh(request, turn):

@@ -1,7 +1,7 @@
 // What the daemon needs to know of Pi: its model, its session and its environment.
 
 import type { ExtensionAPI, ExtensionContext } from "@earendil-works/pi-coding-agent";
-import type { Api, Destination, Rewrites } from "./wire.ts";
+import { type Api, BETA_HEADER, type Destination, type Rewrites } from "./wire.ts";
 
 const APIS: Record<string, Api> = {
   "anthropic-messages": "anthropic",
@@ -16,8 +16,8 @@ const APIS: Record<string, Api> = {
 };
 const VIRTUAL_API = "pi-virtual";
 const LINEAGE = "rcd-session";
-// The sections of Pi's prompt that differ from one project to the next.
-const SPECIFIC = ["project_context", "cwd", "session-overview"];
+// It differs between projects, and stands before the skills that they share. `cwd` is already last.
+const SPECIFIC = ["project_context"];
 const DEFAULT_THRESHOLD = 90;
 
 /** A virtual model routes each request to a physical one, which only the payload names. */
@@ -27,19 +27,30 @@ function physicalModel(ctx: ExtensionContext, id: unknown): ExtensionContext["mo
   return named.length === 1 ? named[0] : undefined;
 }
 
-/** Where a request for this model goes, or nothing if the daemon does not know its API. */
-export function destination(ctx: ExtensionContext, modelId: unknown): Destination | undefined {
+/** Where a request goes, or nothing if the daemon does not know its API. */
+export function destination(
+  ctx: ExtensionContext,
+  modelId: unknown,
+  betas: string[] = [],
+): Destination | undefined {
   const model = physicalModel(ctx, modelId);
   const api = model && APIS[model.api];
   if (!api) return undefined;
-  const compat = model.compat as { supportsMidConvoSystemMessages?: boolean } | undefined;
-  const system_messages = compat?.supportsMidConvoSystemMessages;
-  // Pi has its own settings for cache keys and markers. Where it sends none, none is wanted.
-  const takes = { prompt_cache_key: false, breakpoints: false };
+  const compat = (model.compat ?? {}) as Record<string, boolean | undefined>;
+  const inline_tools = api === "anthropic" && compat.supportsMidConvoToolChanges;
   return {
     api,
     endpoint: model.baseUrl,
-    takes: system_messages === undefined ? takes : { ...takes, system_messages },
+    // The one header that a payload can set, and tool changes need it.
+    headers: inline_tools ? { [BETA_HEADER]: betas.join(",") } : undefined,
+    takes: {
+      // Pi has its own settings for cache keys and markers. Where it sends none, none is wanted.
+      prompt_cache_key: false,
+      breakpoints: false,
+      system_messages: compat.supportsMidConvoSystemMessages,
+      additional_tools: compat.supportsAdditionalTools,
+      inline_tools,
+    },
   };
 }
 

@@ -6,6 +6,9 @@ import { registerCommand } from "./command.ts";
 import { Daemon } from "./daemon.ts";
 import * as facts from "./facts.ts";
 import { describeTurn, log, percent, reason, tell } from "./report.ts";
+import { BETA_HEADER } from "./wire.ts";
+
+type Payload = { model?: unknown; modelId?: unknown; betas?: string[] };
 
 // The daemon says when to send again. This only bounds a request that is never the same twice.
 const RETRIES_IN_A_ROW = 4;
@@ -65,11 +68,12 @@ export default function (pi: ExtensionAPI): void {
   pi.on("before_provider_request", ({ payload }, ctx) => {
     if (!state.enabled) return undefined;
     return orCarryOn(ctx, async () => {
-      const { modelId = ctx.model?.id, model = modelId } = payload as Record<string, unknown>;
-      const destination = facts.destination(ctx, model);
+      const { modelId = ctx.model?.id, model = modelId, betas } = payload as Payload;
+      const destination = facts.destination(ctx, model, betas);
       // A body without messages gets no edits, but its turn is counted.
       const body = new Body(destination ? payload : { model });
-      const { request, edits } = await daemon.call("prepare_request", facts.sessionName(ctx), {
+      const session = facts.sessionName(ctx);
+      const { request, edits, headers } = await daemon.call("prepare_request", session, {
         ...(destination ?? { api: "openai-chat" }),
         ...facts.rewrites(),
         ...(asking ? { compacted: facts.followsCompaction(ctx) } : { warmup: true }),
@@ -80,6 +84,8 @@ export default function (pi: ExtensionAPI): void {
         trust_user: true,
       });
       if (asking && request !== null) pending = { request, status: 0 };
+      const needed = headers?.[BETA_HEADER];
+      if (needed) edits.push(["set", ["betas"], needed.split(",")]);
       return edits.length ? body.edited(edits) : undefined;
     });
   });

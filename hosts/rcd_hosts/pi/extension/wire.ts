@@ -1,4 +1,4 @@
-// One MessagePack-RPC call on one connection. docs/sessions.md describes the methods.
+// One MessagePack-RPC call on one connection. docs/protocol.md describes the methods.
 
 import { stat } from "node:fs/promises";
 import { connect } from "node:net";
@@ -6,6 +6,8 @@ import { decodeMultiStream, encode } from "./vendor/msgpack/index.mjs";
 
 export type Api = "openai-chat" | "openai-responses" | "anthropic" | "gemini" | "bedrock-converse";
 export type Edit = [operation: "set" | "insert" | "delete", path: (string | number)[], unknown];
+
+export const BETA_HEADER = "anthropic-beta";
 
 export interface Rewrites {
   churn?: boolean;
@@ -17,7 +19,9 @@ export interface Rewrites {
 export interface Destination {
   api: Api;
   endpoint?: string;
-  takes?: { prompt_cache_key: boolean; breakpoints: boolean; system_messages?: boolean };
+  headers?: Record<string, string>;
+  /** A switch that is undefined is left to the daemon. */
+  takes?: Record<string, boolean | undefined>;
 }
 
 interface Preparing extends Rewrites, Destination {
@@ -51,7 +55,10 @@ export interface Stats extends Figures {
 
 /** Each method's arguments besides `session`, and its result. */
 export interface Methods {
-  prepare_request: [Preparing, { request: number | null; edits: Edit[] }];
+  prepare_request: [
+    Preparing,
+    { request: number | null; edits: Edit[]; headers?: Record<string, string> },
+  ];
   record_usage: [{ request: number; usage?: object }, Turn | null];
   record_error: [{ request: number; status: number; text: string }, boolean];
   session_stats: [{ last: number }, Stats];
