@@ -27,9 +27,9 @@ def uncached(daemon, extension=None, *, last=True, api=driver.CHAT, **env):
         order = [driver.OTHER, *([home.extension if ours else extension] if extension else [])]
         pi = home.start(extensions=order if last else order[::-1], **env)
         for turn in range(TURNS):
-            told = driver.text(pi.work(turn))
+            told = driver.in_force(pi.work(turn))
             kept = descriptions.keys() if env else descriptions.values()
-            assert not ours or all(part in told for part in (*driver.fresh_values(turn), *kept))
+            assert not ours or all(part in told for part in (driver.overview(turn), *kept))
         assert len(home.requests) == 2 * TURNS
         return sum(written + rest for _, written, rest in home.provider.counts)
 

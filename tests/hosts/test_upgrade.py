@@ -6,6 +6,7 @@ import shlex
 import shutil
 import site
 import subprocess
+import sys
 import venv
 from pathlib import Path
 
@@ -13,7 +14,8 @@ import pytest
 
 from tests.daemon.test_systemd import Login
 from tests.hosts.agent_zero.checkout import MISSING, Checkout
-from tests.hosts.pi.driver import text
+from tests.hosts.pi.driver import assert_only_grows, in_force, overview
+from tests.support import reader
 from tests.support.daemon import wait_until
 from tests.support.files import write_tree
 
@@ -87,10 +89,13 @@ def test_the_extension_works_in_pi(upgraded, make_home, stopped_daemon):
     home = make_home(install=False)
     shutil.copytree(upgraded[1].home / "pi/extensions/rcd", home.extension)
     pi = home.start()
-    first, second = text(pi.work(1)), text(pi.work(2))
-    assert second.startswith(first) and "2 uncommitted changes" in second
+    assert [overview(turn) in in_force(pi.work(turn)) for turn in (1, 2, 3)] == [True] * 3
+    assert_only_grows(home.requests)
+    assert not pi.notices()
+    assert "total of 6 turns" in pi.slash("/cache-guardian")
+    assert "turn 1:" in pi.slash("/cache-guardian explain")
     [session] = stopped_daemon.client().list_sessions()
-    assert session["turns"] > 0
+    assert session["turns"] == 6
 
 
 def test_the_plugins_own_client_works_with_the_new_daemon(upgraded, daemon, tmp_path):
@@ -107,6 +112,50 @@ print(request.body["messages"][0]["content"], rcd.count_tokens(prompt))
 """
     printed = run(daemon, tmp_path / "env/bin/python", "-c", code, cwd=upgraded[1].home / "a0")
     assert printed == "rcd_client.hosts.agent_zero\nHello you 2\n"
+
+
+OLD_CALLS = """
+import json, sys, warnings
+from rcd_client import Client, __version__
+warnings.simplefilter("error")
+rcd, root = Client(autostart=False), sys.argv[1]
+chat = rcd.session("chat", warn_below=None)
+history = [dict(role="user", content="Hi")]
+for minute in (0, 1, 2):
+    prompt = dict(role="system", content=f"Be brief.\\n## Memory\\n- Note {minute}")
+    request = chat.prepare_request(dict(model="m", messages=[prompt, *history]), "openai-chat")
+    chat.record_usage(request, dict(prompt_tokens=2000, prompt_tokens_details=dict(cached_tokens=1500)))
+    history += [dict(role="assistant", content="Well. " * 999), dict(role="user", content="And?")]
+rcd.freeze_system("frozen", "One")
+frozen = rcd.freeze_system("frozen", "One\\nTwo")
+print(json.dumps(dict(
+    version=__version__,
+    rendered=[rcd.render("else.md", [root], dict(on=on)) for on in (True, False, True)],
+    sent=request.body,
+    retries=chat.record_error(request, 500, "Overloaded"),
+    hit_rate=chat.stats()["hit_rate"],
+    explained=bool(chat.explain()),
+    frozen=[frozen.system, frozen.update],
+)))
+"""
+
+
+def test_the_released_client_reads_the_new_daemons_plans_and_sessions(release, daemon, tmp_path):
+    write_tree(tmp_path, {"else.md": "{{if on}}a{{else}}b{{endif}}"})
+    with daemon.raw() as raw:  # a field that the release does not know
+        assert raw.call("template_plan", name="else.md", dirs=[str(tmp_path)])["warning"]
+    env = daemon.env | {"PYTHONPATH": f"{release}/client:{release}/protocol"}
+    seen = json.loads(subprocess.check_output([sys.executable, "-c", OLD_CALLS, tmp_path], env=env))
+    reading = reader.read("openai-chat", seen.pop("sent"))
+    assert (reading.pin[-6:], reading.prompt[-6:]) == ("Note 0", "Note 2")
+    assert reader.apply(*seen.pop("frozen")) == "One\nTwo"
+    assert seen == {
+        "version": "0.1.0",
+        "rendered": ["a{{else}}b", "", "a{{else}}b"],
+        "retries": False,
+        "hit_rate": 0.75,
+        "explained": True,
+    }
 
 
 @pytest.mark.parametrize("leftover", [False, True])

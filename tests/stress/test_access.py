@@ -255,7 +255,9 @@ def test_no_command_lets_text_steer_the_terminal_or_fails_in_an_ascii_locale():
         root = write_tree(daemon.home / STEERING, files)
         chat = daemon.client().session(STEERING, warn_below=None)
         for rule in (f"Old {STEERING}", f"New {STEERING}"):
-            messages = [{"role": "system", "content": rule}, {"role": "user", "content": "Hi"}]
+            # Most of it stays, or it would be another agent's prompt and not be quoted.
+            prompt = f"{'Be brief. ' * 20}\n{rule}"
+            messages = [{"role": "system", "content": prompt}, {"role": "user", "content": "Hi"}]
             request = chat.prepare_request({"model": STEERING, "messages": messages}, "openai-chat")
             usage = {"prompt_tokens": 2000, "prompt_tokens_details": {"cached_tokens": 0}}
             chat.record_usage(request, usage)

@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from rcd_hosts.agent_zero.parts import model_calls
+from tests.support import reader
 
 AGENT = """
 class Agent:
@@ -83,8 +84,12 @@ def test_the_prefix_and_its_cache_key_survive_an_addition(a0, daemon):
     )
     assert second["messages"][0] == first["messages"][0]
     assert second | {"messages": first["messages"]} == first
-    told, _, extras = second["messages"][-1]["content"].partition("[EXTRAS]")
-    assert "- two" in told and extras == "\nturn 3"
+    [update] = reader.read("openai-chat", second).updates
+    assert (update.channel, update.after) == (
+        "user",
+        "Skills:\n- one\n- two\nNow: 2030-01-02 10:00",
+    )
+    assert second["messages"][-1]["content"].endswith("\n\nmore\n[EXTRAS]\nturn 3")
     assert a0.session.stats()["hit_rate"] == 0.75
     assert model_calls._endpoint("openai", secret) == "http://127.0.0.1/v1"
     a0.chats.remove_chat("chat")
@@ -97,7 +102,7 @@ def test_the_last_marker_moves_off_the_extras(a0):
     last["content"] = [{"type": "text", "text": last["content"], **MARKER}]
     assert send(a0, marked)["messages"][-1]["content"] == [
         {"type": "text", "text": "hi", **MARKER},
-        {"type": "text", "text": "[EXTRAS]\nturn 1"},
+        {"type": "text", "text": "\n[EXTRAS]\nturn 1"},
     ]
 
 
@@ -123,22 +128,42 @@ def test_other_calls_have_no_session(a0):
     assert len(a0.sent) == 2 and not a0.session.stats()["exists"]
 
 
-def test_only_a_refusal_of_what_rcd_added_is_retried(a0):
-    def refusal(text):
-        error = RuntimeError(text)
-        error.status_code = 400
-        return error
+def refusal(text, status=400):
+    error = RuntimeError(text)
+    error.status_code = status
+    return error
+
+
+def test_after_a_refusal_of_an_altered_request_agent_zeros_own_goes_once(a0):
+    a0.errors.append(refusal("context too long"))
+    with pytest.raises(RuntimeError):
+        send(a0, request("Rules", "hi"))
+    assert len(a0.sent) == 1  # it was Agent Zero's own
 
     send(a0, request("Rules", "hi"))
     later = request("Rules\nMore rules", "hi", "yes", "more")
-    a0.errors.append(refusal("context too long"))
+    a0.errors.append(refusal("slow down", 429))
     with pytest.raises(RuntimeError):
         send(a0, later)
-    assert [message["role"] for message in a0.sent[-1]["messages"]].count("system") == 2
+    a0.errors += [refusal("context too long")] * 2
+    with pytest.raises(RuntimeError):
+        send(a0, later)
+    assert [each == later for each in a0.sent[2:]] == [False, False, True]
+
+
+def test_a_refused_system_message_is_not_sent_again(a0):
+    def channels(sent):
+        return [update.channel for update in reader.read("openai-chat", sent).updates]
+
+    said = ["hi", "yes " * 2000, "more"]
+    send(a0, request("Rules", *said[:1]))
+    later = request("Rules\nMore rules", *said)
     a0.errors.append(refusal("System message must be at the beginning"))
-    retried = send(a0, later)["messages"]
-    assert [message["role"] for message in retried].count("system") == 1
-    assert "More rules" in str(retried)
+    assert send(a0, later) == later
+    assert channels(a0.sent[-2]) == ["system"]
+    assert channels(send(a0, request("Rules\nMore rules\nOne more", *said, "yes", "go"))) == [
+        "user"
+    ]
 
 
 def test_without_a_daemon_the_request_is_agent_zeros_own(a0, daemon, warnings):

@@ -60,7 +60,7 @@ def before_extras(body):
 
 
 def held(earlier, later):
-    return before_extras(later).startswith(before_extras(earlier).removesuffix("user: "))
+    return before_extras(later).startswith(before_extras(earlier).removesuffix("user: \n"))
 
 
 def wait_for_turns(chat, turns):
@@ -94,7 +94,7 @@ def test_ten_turns_hold_the_prefix(running, model, provider):
     if provider == "anthropic":
         assert all(blocks(body)[-1][2] for body in stock)
         for *_, (_, _, is_marked), (_, extras, extras_marked) in map(blocks, ours):
-            assert extras.startswith("[EXTRAS]") and is_marked and not extras_marked
+            assert extras.startswith("\n[EXTRAS]") and is_marked and not extras_marked
     else:
         assert ours[:3] == stock[:3]
 

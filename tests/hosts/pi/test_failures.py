@@ -9,7 +9,16 @@ from socketserver import BaseRequestHandler, ThreadingUnixStreamServer
 import pytest
 
 from rcd_client import locks
-from tests.hosts.pi.driver import ANTHROPIC, CHAT, OTHER, RESPONSES, overview, text, units
+from tests.hosts.pi.driver import (
+    ANTHROPIC,
+    CHAT,
+    OTHER,
+    RESPONSES,
+    assert_only_grows,
+    overview,
+    text,
+    units,
+)
 from tests.support.daemon import wait_until
 from tests.support.provider_rules import markers
 
@@ -33,11 +42,12 @@ def test_refused_cache_fields_are_retried_within_the_prompt(make_home, api, dial
         FIELDS[1:],
         [],
     ]
-    assert units(home.requests[-1]) == units(home.requests[0])
+    assert [is_pis_own(body, 1) for body in home.requests] == [False, True, True]
     assert (pi.answer, pi.errors(), pi.notices()) == ("Done.", [], [])
 
     pi.ask()
     assert len(home.requests) == 4
+    assert_only_grows(home.requests[2:])
     assert "total of 2 turns" in pi.slash("/cache-guardian")
 
     pi.slash("/cache-guardian reset")

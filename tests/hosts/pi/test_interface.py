@@ -2,7 +2,7 @@
 
 import json
 
-from tests.hosts.pi.driver import ANTHROPIC, OTHER, overview, text, units
+from tests.hosts.pi.driver import ANTHROPIC, OTHER, in_force, overview, text, units
 
 
 def test_the_command_shows_disables_enables_explains_and_resets(make_home):
@@ -32,13 +32,13 @@ def test_the_command_shows_disables_enables_explains_and_resets(make_home):
 
     pi.slash("/cache-guardian disable")
     pi.slash("/reload-now")
-    assert overview(2) in text(pi.work(2))
+    assert pi.work(2)["system"][0]["text"].endswith(overview(2))
     assert "disabled in this process" in pi.slash("/cache-guardian")
     stored = json.loads(home.daemon.cli("sessions", "show", pi.session, "--json").stdout)
     assert (stored["enabled"], stored["turns"]) == (True, 4)
     pi.slash("/cache-guardian enable")
     before = pi.work(3)
-    assert overview(3) not in text(before)
+    assert overview(3) in in_force(before) and overview(3) not in before["system"][0]["text"]
 
     pi.slash("/cache-guardian reset")
     assert "total of 0 turns" in pi.slash("/cache-guardian")

@@ -13,6 +13,7 @@ from tests.hosts.pi.driver import (
     MISTRAL,
     OTHER,
     RESPONSES,
+    api_of,
     assert_only_grows,
     fresh_values,
     in_force,
@@ -20,6 +21,7 @@ from tests.hosts.pi.driver import (
     text,
     units,
 )
+from tests.support import reader
 from tests.support.provider_rules import markers
 
 both_apis = pytest.mark.parametrize("api", [CHAT, ANTHROPIC])
@@ -27,7 +29,11 @@ LATER_SYSTEM_MESSAGES = {"supportsMidConvoSystemMessages": True}
 
 
 def assert_fresh(request, turn):
-    """The values are there, and none of an earlier turn comes after them."""
+    assert overview(turn) in in_force(request)
+
+
+def assert_said_last(request, turn):
+    """For Pi's own updates: the values are there, and none of an earlier turn comes after them."""
     told = text(request)
     for value, stale in zip(fresh_values(turn), fresh_values(turn - 1), strict=True):
         assert told.rfind(value) > told.rfind(stale)
@@ -81,9 +87,9 @@ def test_no_instruction_is_lost_or_left_in_force(make_home, api):
     pi.ask()
 
     home.steer(sections={"plan_mode": "Do not modify files."})
-    assert "Do not modify files." in units(pi.ask())[-1]
+    assert "<plan_mode>\nDo not modify files.\n</plan_mode>" in in_force(pi.ask())
     home.steer(sections={"plan_mode": "Do not modify files."}, append="Answer in French.")
-    assert "Answer in French." in units(pi.ask())[-1]
+    assert "</plan_mode>\n\nAnswer in French." in in_force(pi.ask())
     assert_only_grows(home.requests)
 
     home.steer()
@@ -93,7 +99,7 @@ def test_no_instruction_is_lost_or_left_in_force(make_home, api):
 
     rules.write_text("Indent with tabs.\nName every constant.")
     pi.slash("/reload-now")
-    assert "Name every constant." in units(pi.ask())[-1]
+    assert "Indent with tabs.\nName every constant.\n</project_" in in_force(pi.ask())
     assert_only_grows(home.requests[-2:])
 
     rules.write_text("Indent with spaces.")
@@ -128,7 +134,7 @@ def test_churn_in_pis_own_sections_ends_with_the_fresh_values(make_home, api):
     pi = home.start()
     for turn in (1, 2, 3):
         home.steer(sections={"status": overview(turn)})
-        assert_fresh(pi.ask(), turn)
+        assert_said_last(pi.ask(), turn)
     assert_only_grows(home.requests)
 
 
@@ -139,10 +145,11 @@ def test_a_withdrawal_keeps_the_prefix_where_pi_says_the_model_takes_it(make_hom
     home.steer(append="Edit freely.")
     pi.ask()
     home.steer(append="Do not modify files.")
-    update = units(pi.ask())[-1]
-    assert update.startswith("\n[system]")
-    assert update.index("no longer apply") < update.index("Edit freely.")
-    assert "Do not modify files." in update
+    request = pi.ask()
+    [update] = reader.read(api_of(request), request).updates
+    assert update.channel == "system"
+    assert update.after == update.before.replace("Edit freely.", "Do not modify files.")
+    assert "[removed: Edit freely.]" in units(request)[-1]
     assert_only_grows(home.requests)
 
 
@@ -270,7 +277,7 @@ def test_lone_surrogates_and_big_bodies_survive(make_home):
     *untouched, extended = pi.ask()["messages"][1:]
     assert not pi.notices()
     assert untouched == messages[:2]
-    assert extended["content"].startswith(odd + "\n\n<system-update>")
+    assert extended["content"].partition("</system-update>\n\n")[2] == odd
 
 
 def test_pis_cache_settings_are_left_as_they_are(make_home, daemon):
