@@ -121,8 +121,8 @@ warnings.simplefilter("error")
 rcd, root = Client(autostart=False), sys.argv[1]
 chat = rcd.session("chat", warn_below=None)
 history = [dict(role="user", content="Hi")]
-for minute in (0, 1, 2):
-    prompt = dict(role="system", content=f"Be brief.\\n## Memory\\n- Note {minute}")
+for n in (0, 1, 2):
+    prompt = dict(role="system", content=f"Be brief.\\n## Memory\\n- Note {n}")
     request = chat.prepare_request(dict(model="m", messages=[prompt, *history]), "openai-chat")
     chat.record_usage(request, dict(prompt_tokens=2000, prompt_tokens_details=dict(cached_tokens=1500)))
     history += [dict(role="assistant", content="Well. " * 999), dict(role="user", content="And?")]
@@ -143,11 +143,12 @@ print(json.dumps(dict(
 def test_the_released_client_reads_the_new_daemons_plans_and_sessions(release, daemon, tmp_path):
     write_tree(tmp_path, {"else.md": "{{if on}}a{{else}}b{{endif}}"})
     with daemon.raw() as raw:  # a field that the release does not know
-        assert raw.call("template_plan", name="else.md", dirs=[str(tmp_path)])["warning"]
+        assert raw.call("plan", name="else.md", dirs=[str(tmp_path)])["warning"]
     env = daemon.env | {"PYTHONPATH": f"{release}/client:{release}/protocol"}
     seen = json.loads(subprocess.check_output([sys.executable, "-c", OLD_CALLS, tmp_path], env=env))
     reading = reader.read("openai-chat", seen.pop("sent"))
-    assert (reading.pin[-6:], reading.prompt[-6:]) == ("Note 0", "Note 2")
+    # "Hi" is no proof of one conversation, so the first note is not kept.
+    assert (reading.pin[-6:], reading.prompt[-6:]) == ("Note 1", "Note 2")
     assert reader.apply(*seen.pop("frozen")) == "One\nTwo"
     assert seen == {
         "version": "0.1.0",

@@ -11,6 +11,7 @@ import pytest
 
 from tests.hosts.agent_zero.checkout import MISSING, PYTHON, Checkout, Pair
 from tests.hosts.agent_zero.model_server import ModelServer
+from tests.support import reader
 from tests.support.daemon import Daemon, wait_until
 
 pytestmark = [pytest.mark.skipif(bool(MISSING), reason=str(MISSING)), pytest.mark.timeout(600)]
@@ -19,6 +20,7 @@ KEY = "planted-key-31415"
 KEYS = {f"API_KEY_{provider}": KEY for provider in ("OTHER", "OPENAI", "ANTHROPIC")}
 # By provider; one for each of chat completions, Responses and Messages.
 MODELS = {"other": "test", "openai": "gpt-4o", "anthropic": "claude-sonnet-4-5"}
+APIS = {"other": "openai-chat", "openai": "openai-responses", "anthropic": "anthropic"}
 CHANGES = {
     3: ("usr/skills/brew/SKILL.md", "---\nname: brew\ndescription: makes tea\n---\n", "makes tea"),
     5: ("usr/secrets.env", f"DOOR={KEY}\n", "secret(DOOR)"),
@@ -89,6 +91,9 @@ def test_ten_turns_hold_the_prefix(running, model, provider):
 
     assert [turn + 1 for turn, two in enumerate(pairwise(stock)) if not held(*two)] == [*CHANGES]
     assert all(held(*two) for two in pairwise(ours))
+    api = APIS[provider]
+    prompts = [reader.as_written(api, body).prompt for body in stock]
+    assert [reader.read(api, body).prompt for body in ours] == prompts
     for turn, (_, _, told) in CHANGES.items():
         assert [told in before_extras(body) for body in ours] == [n >= turn for n in range(10)]
     if provider == "anthropic":
@@ -107,7 +112,7 @@ def test_ten_turns_hold_the_prefix(running, model, provider):
         "agent.history = type(agent.history)(agent); agent.hist_add_ai_response('Summary')"
     )
     pair.ours.get("say(agent, 'after compaction')")
-    assert blocks(model.bodies[-1])[0][1] == blocks(stock[-1])[0][1]
+    assert reader.read(api, model.bodies[-1]).prompt == prompts[-1]
     assert "<system-update>" not in before_extras(model.bodies[-1])
 
     pair.ours.run(f"persist_chat.remove_chat({provider!r})")
