@@ -24,6 +24,7 @@ from tests.daemon.sessions.agent import (
     tool,
     tool_round,
 )
+from tests.support import reader
 from tests.support.daemon import Daemon
 
 SOURCE = 'def load(path):\n    """Read the "settings" file."""\n    return json.loads(read(path))\n'
@@ -88,9 +89,11 @@ def rows():
         messages = talk.body["messages"]
         for end in range(2, len(messages), 2):
             talk.advance()
-            chat.prepare_request(
+            request = chat.prepare_request(
                 talk.body | {"messages": talk.body["messages"][:end]}, talk.api, talk.endpoint
             )
+        # A fresh pin drops the updates, and would leave nothing to measure.
+        assert len(reader.read(talk.api, request.body).updates) > len(messages) // 4
         ours = timer(talk.prepare(chat), talk.advance)
         yield against_dumps("an update after every result", "Client", talk, ours, 0.5)
 

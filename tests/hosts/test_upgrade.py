@@ -121,10 +121,11 @@ warnings.simplefilter("error")
 rcd, root = Client(autostart=False), sys.argv[1]
 chat = rcd.session("chat", warn_below=None)
 history = [dict(role="user", content="Hi")]
+usage = dict(prompt_tokens=2000, prompt_tokens_details=dict(cached_tokens=1500))
 for n in (0, 1, 2):
     prompt = dict(role="system", content=f"Be brief.\\n## Memory\\n- Note {n}")
     request = chat.prepare_request(dict(model="m", messages=[prompt, *history]), "openai-chat")
-    chat.record_usage(request, dict(prompt_tokens=2000, prompt_tokens_details=dict(cached_tokens=1500)))
+    chat.record_usage(request, usage)
     history += [dict(role="assistant", content="Well. " * 999), dict(role="user", content="And?")]
 rcd.freeze_system("frozen", "One")
 frozen = rcd.freeze_system("frozen", "One\\nTwo")

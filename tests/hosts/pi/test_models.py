@@ -15,22 +15,27 @@ from tests.hosts.pi.driver import (
 )
 from tests.support import reader
 from tests.support.daemon import wait_until
+from tests.support.provider_rules import INLINE_TOOLS
 
 MORE_TOOLS, FEWER_TOOLS = ["read", "bash", "edit", "write", "grep"], ["read", "grep"]
 LEADING_TOOLS = pytest.mark.xfail(
     raises=AssertionError, strict=True, reason="a change to a leading item of tools pins afresh"
 )
 RULE = "Never push to main."
-PICTURE = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg=="
+PICTURE = (  # a PNG of one pixel
+    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAA"
+    "DUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg=="
+)
 
 
 @pytest.fixture
 def start(make_home):
     """Takes all of a model but its address, which stays on loopback."""
 
-    def start(provider, **flags):
+    def start(provider, headers=None, **flags):
         model = default_models()[provider]
         traits = {key: model[key] for key in ("id", "reasoning", "thinkingLevelMap", "input")}
+        traits["headers"] = headers or {}
         home = make_home(model["api"], compat=model["compat"] | flags, model=traits)
         return home, home.start("--model", model["id"], extensions=[OTHER, home.extension])
 
@@ -93,6 +98,17 @@ def test_the_prefix_holds_over_an_overview_a_rule_and_a_tool(start, provider, ch
         assert home.requests[-1]["input"][0]["type"] == "additional_tools"
         assert home.requests[-1]["input"][-1]["type"] == "configuration_update"
     assert_all_taken_and_cached(home, pi)
+
+
+def test_a_tool_change_adds_its_beta_to_those_that_the_user_chose(start):
+    chosen = "mid-conversation-output-config-2026-07-01"
+    home, pi = start("anthropic", {"anthropic-beta": chosen})
+    pi.work(1)
+    pi.work(2, **forced(overview(2)), tools=MORE_TOOLS)
+    assert_says_what_pi_does(home)
+    assert_all_taken_and_cached(home, pi)
+    betas = [headers["anthropic-beta"] for headers in home.provider.headers]
+    assert betas == [chosen] * 2 + [f"{chosen},{INLINE_TOOLS}"] * 2
 
 
 def pictures(body):

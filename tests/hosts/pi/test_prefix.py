@@ -76,6 +76,7 @@ def test_churn_is_delivered_behind_a_steady_prefix_in_either_load_order(make_hom
     assert prompt.split("\n")[2].startswith("You are a coding assistant")
     inside = prompt.partition("<project_instructions")[2].partition("</project_instructions>")[0]
     assert "Indent with tabs." in inside
+    assert prompt.endswith("</project_context>")
 
 
 @both_apis
