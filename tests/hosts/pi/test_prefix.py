@@ -13,25 +13,27 @@ from tests.hosts.pi.driver import (
     MISTRAL,
     OTHER,
     RESPONSES,
+    api_of,
+    assert_only_grows,
     fresh_values,
+    in_force,
     overview,
     text,
     units,
 )
+from tests.support import reader
 from tests.support.provider_rules import markers
 
 both_apis = pytest.mark.parametrize("api", [CHAT, ANTHROPIC])
 LATER_SYSTEM_MESSAGES = {"supportsMidConvoSystemMessages": True}
 
 
-def assert_only_grows(requests):
-    assert len(requests) > 1
-    for before, after in pairwise(map(units, requests)):
-        assert after[: len(before)] == before
-
-
 def assert_fresh(request, turn):
-    """The values are there, and none of an earlier turn comes after them."""
+    assert overview(turn) in in_force(request)
+
+
+def assert_said_last(request, turn):
+    """For Pi's own updates: the values are there, and none of an earlier turn comes after them."""
     told = text(request)
     for value, stale in zip(fresh_values(turn), fresh_values(turn - 1), strict=True):
         assert told.rfind(value) > told.rfind(stale)
@@ -74,6 +76,7 @@ def test_churn_is_delivered_behind_a_steady_prefix_in_either_load_order(make_hom
     assert prompt.split("\n")[2].startswith("You are a coding assistant")
     inside = prompt.partition("<project_instructions")[2].partition("</project_instructions>")[0]
     assert "Indent with tabs." in inside
+    assert prompt.endswith("</project_context>")
 
 
 @both_apis
@@ -85,9 +88,9 @@ def test_no_instruction_is_lost_or_left_in_force(make_home, api):
     pi.ask()
 
     home.steer(sections={"plan_mode": "Do not modify files."})
-    assert "Do not modify files." in units(pi.ask())[-1]
+    assert "<plan_mode>\nDo not modify files.\n</plan_mode>" in in_force(pi.ask())
     home.steer(sections={"plan_mode": "Do not modify files."}, append="Answer in French.")
-    assert "Answer in French." in units(pi.ask())[-1]
+    assert "</plan_mode>\n\nAnswer in French." in in_force(pi.ask())
     assert_only_grows(home.requests)
 
     home.steer()
@@ -97,7 +100,7 @@ def test_no_instruction_is_lost_or_left_in_force(make_home, api):
 
     rules.write_text("Indent with tabs.\nName every constant.")
     pi.slash("/reload-now")
-    assert "Name every constant." in units(pi.ask())[-1]
+    assert "Indent with tabs.\nName every constant.\n</project_" in in_force(pi.ask())
     assert_only_grows(home.requests[-2:])
 
     rules.write_text("Indent with spaces.")
@@ -132,7 +135,7 @@ def test_churn_in_pis_own_sections_ends_with_the_fresh_values(make_home, api):
     pi = home.start()
     for turn in (1, 2, 3):
         home.steer(sections={"status": overview(turn)})
-        assert_fresh(pi.ask(), turn)
+        assert_said_last(pi.ask(), turn)
     assert_only_grows(home.requests)
 
 
@@ -143,10 +146,11 @@ def test_a_withdrawal_keeps_the_prefix_where_pi_says_the_model_takes_it(make_hom
     home.steer(append="Edit freely.")
     pi.ask()
     home.steer(append="Do not modify files.")
-    update = units(pi.ask())[-1]
-    assert update.startswith("\n[system]")
-    assert update.index("no longer apply") < update.index("Edit freely.")
-    assert "Do not modify files." in update
+    request = pi.ask()
+    [update] = reader.read(api_of(request), request).updates
+    assert update.channel == "system"
+    assert update.after == update.before.replace("Edit freely.", "Do not modify files.")
+    assert "[removed: Edit freely.]" in units(request)[-1]
     assert_only_grows(home.requests)
 
 
@@ -274,7 +278,7 @@ def test_lone_surrogates_and_big_bodies_survive(make_home):
     *untouched, extended = pi.ask()["messages"][1:]
     assert not pi.notices()
     assert untouched == messages[:2]
-    assert extended["content"].startswith(odd + "\n\n<system-update>")
+    assert extended["content"].partition("</system-update>\n\n")[2] == odd
 
 
 def test_pis_cache_settings_are_left_as_they_are(make_home, daemon):
