@@ -117,7 +117,8 @@ class Core:
                         os.close(descriptor)
 
     def _check_greeting(self, hello: dict[str, Any]) -> None:
-        if hello["protocol"] != rcd_protocol.PROTOCOL:
+        is_too_old = _release(hello["version"]) < _release(rcd_protocol.OLDEST_DAEMON)
+        if is_too_old or hello["protocol"] != rcd_protocol.PROTOCOL:
             raise Unavailable(
                 f"the daemon at {self.socket_path} is rcd {hello['version']}, which cannot "
                 f"serve this client ({rcd_protocol.__version__}); upgrade the older one, "

@@ -142,7 +142,8 @@ def other_install(tmp_path, version=rcd_protocol.__version__, protocol=rcd_proto
 
 def test_a_daemon_of_an_older_release_is_replaced(tmp_path):
     with Daemon().start(other_install(tmp_path, "0.0.9")) as daemon:
-        assert daemon.client().status()["version"] == "0.0.9"  # nothing could replace it
+        with pytest.raises(Unavailable, match=r"is rcd 0\.0\.9.*upgrade the older one"):
+            daemon.client().status()  # it may not replace it
         assert daemon.client(autostart=True).status()["version"] == rcd_protocol.__version__
         assert daemon.process.wait() == 0
 

@@ -175,3 +175,22 @@ def test_and_does_when_they_are_made_behind_a_fuse_mount(tmp_path, long):
             area["hits"]
             for area in explore(daemon, partial(planted, back, front), 10 if long else 1)
         )
+
+
+ENDS_WHILE_LEASED = """
+from rcd_daemon.cache.cache import Cache
+lease = Cache.lease
+def late(self, entry, held):  # as when another client's call notices an edit just now
+    if held and entry.leased and entry.packed == b"\\xc4\\x00":
+        graph.invalidate(entry)
+    return lease(self, entry, held)
+Cache.lease = late
+"""
+
+
+def test_a_private_memo_that_ends_while_it_is_leased_is_computed_again():
+    with started("stat, settling quickly", ENDS_WHILE_LEASED) as daemon:
+        (file := daemon.home / "file").write_text("1")
+        time.sleep(0.1)  # until its timestamps are trusted
+        rcd, run = daemon.client(), iter(range(3)).__next__
+        assert [rcd.memo("key", run, files=[file]) for _ in range(3)] == [0, 1, 2]

@@ -212,7 +212,9 @@ def test_twenty_clients_replace_an_outdated_daemon_once(tmp_path):
 def test_a_daemon_is_not_replaced_by_one_that_is_as_old(tmp_path):
     old = other_install(tmp_path, "0.0.9")
     with Daemon().start(old) as daemon:
-        assert daemon.client(autostart=True, command=old).status()["pid"] == daemon.process.pid
+        with pytest.raises(Unavailable, match=r"is rcd 0\.0\.9"):
+            daemon.client(autostart=True, command=old).status()
+        assert daemon.process.poll() is None
 
 
 def test_a_daemon_that_ends_at_once_is_started_only_a_few_times(tmp_path):
@@ -246,4 +248,6 @@ def test_a_socket_unit_that_takes_the_socket_gets_the_lock_too(daemon, tmp_path)
         activate = ["sh", "-c", 'LISTEN_FDS=1 LISTEN_PID=$$ exec "$@" 3<&0', "sh"]
         command = [*activate, *other_install(tmp_path, "0.0.9"), "serve"]
         daemon.process = subprocess.Popen(command, stdin=listener, env=daemon.env)
-    assert daemon.client(autostart=True).status()["pid"] == daemon.process.pid
+    with pytest.raises(Unavailable, match=r"is rcd 0\.0\.9"):
+        daemon.client(autostart=True).status()
+    assert daemon.process.poll() is None

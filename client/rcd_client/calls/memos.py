@@ -13,6 +13,7 @@ from rcd_client.leasing import UNKNOWN, accept, fresh_copy, lease, record
 from rcd_client.steps import Callback, Request, Steps, finished
 from rcd_protocol import values
 from rcd_protocol.errors import BadRequest, Unavailable
+from rcd_protocol.leases import Lease
 
 _PATH_ARGUMENTS = ("files", "dirs", "trees", "exists")
 _Places = tuple[tuple[Path, ...], ...]  # the paths that were given for each of those
@@ -157,7 +158,8 @@ def _find(
         return None
     epoch = core.fence.epoch
     reply = yield Request("memo_find", {"key": shared_key, "held": held and held.ticket})
-    if reply is None:
+    # An entry that ended while it was being leased comes whole, and a private one has no value.
+    if reply is None or Lease(*reply).value == b"":
         return None
 
     def build(data: bytes) -> Callable[[], Any]:

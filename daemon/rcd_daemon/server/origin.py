@@ -35,9 +35,10 @@ def should_restart(services: Services) -> bool:
 
 
 def explains(services: Services, failure: BaseException) -> bool:
-    """Whether a call may have failed because a library, loaded on first use, is no longer there."""
-    is_foreseen = isinstance(failure, RcdError) and not isinstance(failure.__context__, ImportError)
-    return not is_foreseen and _has_changed(services)
+    """Whether a call may have failed because a library or Python itself is no longer there."""
+    cause = failure.__context__
+    is_missing = isinstance(cause, ImportError) or getattr(cause, "filename", "") == sys.executable
+    return (is_missing or not isinstance(failure, RcdError)) and _has_changed(services)
 
 
 def _has_changed(services: Services) -> bool:

@@ -18,9 +18,6 @@ from tests.support.daemon import wait_until
 from tests.support.provider_rules import INLINE_TOOLS
 
 MORE_TOOLS, FEWER_TOOLS = ["read", "bash", "edit", "write", "grep"], ["read", "grep"]
-LEADING_TOOLS = pytest.mark.xfail(
-    raises=AssertionError, strict=True, reason="a change to a leading item of tools pins afresh"
-)
 RULE = "Never push to main."
 PICTURE = (  # a PNG of one pixel
     "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAA"
@@ -74,7 +71,7 @@ def assert_all_taken_and_cached(home, pi):
         ("anthropic", in_a_section, [MORE_TOOLS, FEWER_TOOLS]),
         ("openai", in_a_section, [MORE_TOOLS, FEWER_TOOLS]),
         ("openai", forced, []),
-        pytest.param("openai", forced, [MORE_TOOLS], marks=LEADING_TOOLS),
+        ("openai", forced, [MORE_TOOLS]),
     ],
 )
 def test_the_prefix_holds_over_an_overview_a_rule_and_a_tool(start, provider, changing, toolsets):

@@ -65,7 +65,7 @@ class Reading:
         self.listed_tools: list[Json] = [unmarked(t) for t in listed if not dialect.is_marker(t)]
         # Some APIs take tools in items among the leading system messages too.
         items = [message.get("tools") for message in dialect.messages[: dialect.lead]]
-        self._leading_tools = list(filter(None, items))
+        self._leading_tools = [tools for tools in items if tools and tools is not listed]
         self._tools_digest = digest([self.listed_tools, self._leading_tools])
         self.markers = self._markers_given = list(self._markers(listed))
         body = dialect.body

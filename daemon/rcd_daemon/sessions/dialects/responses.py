@@ -70,6 +70,12 @@ class Responses(OpenAIDialect):
             "can_append_tools": type(self.body.get("tool_choice")) is not dict,
         }
 
+    def tools_path(self) -> Path:
+        """Pi and Codex declare all their tools in one item at the head of the input."""
+        items = [n for n, item in enumerate(self.messages[: self.lead]) if item.get("tools")]
+        is_only_list = len(items) == 1 and not self.body.get("tools")
+        return ["input", items[0], "tools"] if is_only_list else super().tools_path()
+
     def narrow_tools(self, tools: list[Json]) -> None:
         if not self.flags()["is_digest"]:  # which calls no tool, and takes no choice
             super().narrow_tools(tools)

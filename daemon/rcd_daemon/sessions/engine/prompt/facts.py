@@ -108,6 +108,7 @@ def judge(change: Change, trends: Trends, hints: Hints, trust_user: bool, now: f
     removed: set[int] = set()
     added: set[int] = set()
     replaced: set[int] = set()
+    overwritten: set[int] = set()  # at places that keep getting new content
     private = False
     for index, hunk in enumerate(change.hunks):
         gone, come = set(change.removed_at(hunk)), set(change.added_at(hunk))
@@ -119,11 +120,13 @@ def judge(change: Change, trends: Trends, hints: Hints, trust_user: bool, now: f
                 come.remove(pair.new)
         private |= bool(gone)
         filled = trust_user and come and trends.get(_place(change, hunk), Trend()).is_fact
-        if not filled:
+        if filled:
+            overwritten |= gone
+        else:
             removed |= gone
             added |= come
-    if removed:
-        lapsed = fact_lines(old, hints, removed)
+    if removed or overwritten:
+        lapsed = fact_lines(old, hints, removed | overwritten)
         removed -= lapsed
         recounted = {_DIGITS.sub("", line) for line in change.added}
         replaced.update(

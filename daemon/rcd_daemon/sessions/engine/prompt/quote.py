@@ -45,7 +45,8 @@ def quote(change: Change, unnamed: Container[int] = (), preface: str = "") -> st
     if clock := _lone_clock(change):
         return f"<{TAG}>\n{preface}{_ONE_LINE}\n{clock}\n</{TAG}>"
     new = change.new
-    shown = _with_context(new, _anchored(change), change.hunks)
+    ticks = {hunk.new_start for hunk in change.hunks if _label_of_tick(change, hunk)}
+    shown = _with_context(new, _anchored(change), change.hunks, ticks)
     gone = {
         hunk.new_end: [change.old.lines[n] for n in change.removed_at(hunk) if n not in unnamed]
         for hunk in change.hunks
@@ -67,15 +68,21 @@ def quote(change: Change, unnamed: Container[int] = (), preface: str = "") -> st
     return "\n".join([*out, f"</{TAG}{suffix}>"])
 
 
+def _label_of_tick(change: Change, hunk: Hunk) -> str | None:
+    """The label of a line that gave the present time, and now gives another."""
+    if not hunk.end - hunk.start == hunk.new_end - hunk.new_start == 1:
+        return None
+    label = clocks.label_of(change.new.lines[hunk.new_start])
+    return label if label and label == clocks.label_of(change.old.lines[hunk.start]) else None
+
+
 def _lone_clock(change: Change) -> str | None:
     """The new line, if all that changed is a clock that its own label fixes in the prompt."""
-    start, end, new_start, new_end = change.hunks[0]
-    if len(change.hunks) > 1 or not end - start == new_end - new_start == 1:
+    hunk = change.hunks[0]
+    if len(change.hunks) > 1 or not (label := _label_of_tick(change, hunk)):
         return None
-    old, new = change.old.lines[start], change.new.lines[new_start]
-    if not (label := clocks.label_of(new)) or label != clocks.label_of(old):
-        return None
-    return new if "\n".join(["", *change.old.lines]).count(f"\n{label}") == 1 else None
+    is_unique = "\n".join(["", *change.old.lines]).count(f"\n{label}") == 1
+    return change.new.lines[hunk.new_start] if is_unique else None
 
 
 def _removal(lines: list[str], suffix: str) -> list[str]:
@@ -99,14 +106,16 @@ def _anchored(change: Change) -> set[int]:
     return shown
 
 
-def _with_context(outline: Outline, shown: set[int], hunks: list[Hunk]) -> set[int]:
-    """Adds what gives the shown lines their meaning."""
+def _with_context(
+    outline: Outline, shown: set[int], hunks: list[Hunk], ticks: set[int]
+) -> set[int]:
+    """Adds what gives the shown lines their meaning. `ticks` only give the time, and need none."""
     lines, lead_ins = outline.lines, LeadIns(outline)
     changed = {min(hunk.new_start, len(lines) - 1) for hunk in hunks}
     firsts = sorted(changed.union(n for n in shown if n - 1 not in shown))
     framed: set[Section] = set()
     for number in firsts:
-        if not is_blank(lines[number]) and not heading_rank(lines[number]):
+        if not (is_blank(lines[number]) or heading_rank(lines[number]) or number in ticks):
             shown.update(lead_ins.above(number))
     # A heading in quoted text may seem to end the section that warns of it.
     shown.update(_warnings(lines, changed))
