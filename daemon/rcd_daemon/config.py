@@ -1,12 +1,14 @@
 """The daemon's settings file. All of it is checked at the start."""
 
 import os
+import re
 import tomllib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from rcd_daemon.sessions.profiles import Declaration, normal_url
+from rcd_daemon.sessions.store import address
 from rcd_protocol import location
 from rcd_protocol.errors import BadFile, BadRequest
 from rcd_protocol.methods.declaration import BOOL, STR, STRS, Type
@@ -30,12 +32,24 @@ class SessionsConfig(NamedTuple):
     refusal_days: float = 7
 
 
+class StoreConfig(NamedTuple):
+    url: str = ""  # of a Valkey or Redis server; without one, sessions are kept in SQLite
+    prefix: str = ""
+    timeout: float = 2
+
+    @property
+    def address(self) -> str:
+        """Without the password."""
+        return address.shown(self.url, self.prefix) if self.url else ""
+
+
 class Config(NamedTuple):
     cache: CacheConfig = CacheConfig()
     sessions: SessionsConfig = SessionsConfig()
     endpoints: Sequence[Declaration] = ()
     prices: Sequence[Declaration] = ()
     agents: Sequence[Mapping[str, Any]] = ()
+    store: StoreConfig = StoreConfig()
 
     def options_of(self, agent: str, given: dict[str, Any]) -> dict[str, Any]:
         """A call's options over those of its agent's tables. Lists of sections add up."""
@@ -48,6 +62,11 @@ class Config(NamedTuple):
 
 _CACHE = {"max_megabytes": _WHOLE, "max_watches": _WHOLE, "inotify": BOOL}
 _SESSIONS = dict.fromkeys(SessionsConfig._fields, _POSITIVE)
+_PREFIX = Type(
+    "up to 64 letters, digits, dots, hyphens and underscores, from a letter or digit on",
+    lambda value: type(value) is str and bool(re.fullmatch(r"([^\W_][\w.-]{0,63})?", value)),
+)
+_STORE = {"url": STR, "prefix": _PREFIX, "timeout": _POSITIVE}
 _ENDPOINT = {
     "url": STR,
     "models": STRS,
@@ -74,6 +93,7 @@ def load() -> Config:
         config = Config()
     except (OSError, ValueError, BadFile) as error:
         raise BadFile(f"{path}: {error}") from None
+    config = config._replace(store=_with_environment(config.store))
     if os.environ.get("RCD_INOTIFY") == "0":
         return config._replace(cache=config.cache._replace(inotify=False))
     return config
@@ -89,7 +109,23 @@ def parse(tables: Mapping[str, Any]) -> Config:
         [_declaration("endpoints", t, "url") for t in _each("endpoints", tables, _ENDPOINT)],
         [_declaration("prices", t, "input", "output") for t in _each("prices", tables, _PRICE)],
         _each("agents", tables, _AGENT),
+        store=_store(tables.get("store", {})),
     )
+
+
+def _store(table: object) -> StoreConfig:
+    store = StoreConfig(**_checked("[store]", table, _STORE))
+    if store.url:
+        address.check(store.url, "[store] url")
+    return store
+
+
+def _with_environment(store: StoreConfig) -> StoreConfig:
+    if url := os.environ.get("RCD_STORE", "").strip():
+        address.check(url, "RCD_STORE")
+    if not _PREFIX.accepts(prefix := os.environ.get("RCD_STORE_PREFIX", "").strip()):
+        raise BadFile(f"RCD_STORE_PREFIX must be {_PREFIX.description}")
+    return store._replace(url=url or store.url, prefix=prefix or store.prefix)
 
 
 def _checked(name: str, table: object, types: Mapping[str, Type]) -> dict[str, Any]:

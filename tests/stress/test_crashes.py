@@ -48,8 +48,9 @@ def converse(rcd, done):
     turns = 0
     while not done.wait(0.002):
         if (turn := turns % 25) == 0:
-            chat, history, sent = rcd.session(f"chat {turns}", fallback=False), [], []
-        history.append({"role": "user", "content": f"Question {turn}"})
+            chat, history, sent = rcd.session(f"chat {turns}", trust_user=True), [], []
+        # With a short history, a new pin would be cheaper than an update.
+        history.append({"role": "user", "content": f"Question {turn}. " * (1 if turn else 4000)})
         body = {"model": "m", "messages": [{"role": "system", "content": rules(turn)}, *history]}
         messages = until_answered(chat.prepare_request, body, "openai-chat").body["messages"]
         assert messages[: len(sent)] == sent

@@ -1,5 +1,6 @@
 """Each client's latest messages, in memory only, so that its next request need not repeat them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from operator import attrgetter
 from typing import Any
@@ -13,6 +14,7 @@ from .dialects.history import Hashed
 
 _BYTES = 32 * MEBIBYTE
 _MESSAGE_OVERHEAD = 600  # of a decoded message over its packed form
+_RESTART_SECONDS = 0.05  # less than any takes
 
 
 @dataclass(slots=True)
@@ -24,7 +26,8 @@ class Held:
 
 
 class Recent:
-    def __init__(self) -> None:
+    def __init__(self, clock: Callable[[], float]) -> None:
+        self._clock = clock
         self._held: LRUCache[tuple[str | None, int], Held] = LRUCache(_BYTES, attrgetter("size"))
 
     def take(self, asked: str | None, delta: dict[str, Any]) -> Held | None:
@@ -44,7 +47,10 @@ class Recent:
     def hold(self, asked: str | None, request: int, held: Held, size: int) -> None:
         """`asked` is the session that the client named, if it named one."""
         held.size = size + _MESSAGE_OVERHEAD * len(held.messages)
-        if held.size <= _BYTES:
+        # An id is a time in microseconds. One that followed a faster clock than this one may have
+        # been another conversation's before a restart, whose client would then get these messages.
+        is_unique = asked is not None or request < (self._clock() + _RESTART_SECONDS) * 1e6
+        if is_unique and held.size <= _BYTES:
             self._held[asked, request] = held
 
     def forget(self, session: str) -> None:

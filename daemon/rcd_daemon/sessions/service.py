@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any, TypeVar
 
 from rcd_daemon.config import Config
@@ -27,7 +28,7 @@ from .profiles import normal_url
 from .recent import Recent
 from .store.contract import TURNS_KEPT
 from .store.keeper import Keeper, Workspace
-from .store.sqlite import SqliteStore
+from .store.opening import Waiting, open_store
 
 T = TypeVar("T")
 
@@ -36,14 +37,18 @@ _KEPT_WARM = 1000  # requests of one turn
 
 
 class Sessions:
-    """Not safe across threads."""
+    """Not safe across threads, except that another call may run while one is `waiting`."""
 
     def __init__(
-        self, directory: str, config: Config, clock: Callable[[], float] = time.time
+        self,
+        directory: str,
+        config: Config,
+        clock: Callable[[], float] = time.time,
+        waiting: Waiting = nullcontext,
     ) -> None:
         self._config, self._clock = config, clock
-        self._keeper = Keeper(SqliteStore(directory, config.sessions, clock))
-        self._recent = Recent()
+        self._keeper = Keeper(open_store(directory, config, clock, waiting))
+        self._recent = Recent(clock)
         self._last_turn = 0
 
     def close(self) -> None:
@@ -73,7 +78,7 @@ class Sessions:
             frozen, now = space.state.frozen, self._clock()
             if refreeze or frozen.pin is None:
                 # The host may still hold an update from before this session expired.
-                outlived = b"?" if space.note(key) and not refreeze else None
+                outlived = b"?" if (frozen.update or space.note(key)) and not refreeze else None
                 frozen = FreezeState(pin_of(given, chosen), outlived)
             pin = frozen.pin
             if not space.state.enabled:
@@ -130,7 +135,7 @@ class Sessions:
             )
         except NotUnderstood as reason:
             skipped = str(reason)
-        name = session or self._session_of(reading)
+        name = session or new_name()
         preparation = reading and Preparation(reading, asked, self._config, name)
 
         def work(space: Workspace) -> tuple[str, Result]:
@@ -154,7 +159,14 @@ class Sessions:
             space.state = space.state._replace(last_turn=turn.id)
             return space.name, result
 
-        name, result = self._keeper.change(name, work, preparation.note_keys if preparation else ())
+        name, result = self._keeper.change(
+            name,
+            work,
+            preparation.note_keys if preparation else (),
+            index=_index_keys(reading) if reading and not session else (),
+            # Of two people who race with one history, the second must hear of the first.
+            guarded=[notes.asked_key(session, reading.conversation)] if reading else (),
+        )
         request = None if result.turn.inherited else result.turn.id
         if held and reading and request and not result.skipped:
             held.hashed, held.session = reading.hashed, name
@@ -166,20 +178,6 @@ class Sessions:
         return reply | (
             {"edits": result.edits} if edits or held else {"body": edited(body, result.edits)}
         )
-
-    def _session_of(self, reading: Reading | None) -> str:
-        """The session of a conversation without a name, by its history, or else a new one."""
-        if reading is None:
-            return new_name()
-        conversation, history = reading.conversation, reading.conversation.history
-        if conversation.is_chained:
-            keys = [notes.response_key(reading.dialect.previous_response())]
-        else:
-            keys = notes.index_keys(history)
-        whole = history.digest_of(len(history))
-        keys.append(notes.retry_key(conversation.endpoint, conversation.model, whole))
-        found = self._keeper.notes(keys)
-        return next((str(found[key]) for key in keys if key in found), None) or new_name()
 
     def record_usage(
         self,
@@ -311,11 +309,24 @@ class Sessions:
             theirs = source.state
             space.state = space.state._replace(
                 branches=theirs.branches,
-                frozen=theirs.frozen._replace(changed_calls=()),
+                frozen=theirs.frozen._replace(
+                    changed_calls=(), update=space.state.frozen.update or theirs.frozen.update
+                ),
                 threads=theirs.threads,
                 last_turn=max(theirs.last_turn, space.state.last_turn),
             )
             _inherit_turns(source, space)
+
+
+def _index_keys(reading: Reading) -> list[bytes]:
+    """The notes that may name the session of a conversation without a name."""
+    conversation, history = reading.conversation, reading.conversation.history
+    if conversation.is_chained:
+        keys = [notes.response_key(reading.dialect.previous_response())]
+    else:
+        keys = notes.index_keys(history)
+    whole = history.digest_of(len(history))
+    return [*keys, notes.retry_key(conversation.endpoint, conversation.model, whole)]
 
 
 def _inherit_turns(source: Workspace, heir: Workspace) -> None:

@@ -3,27 +3,49 @@
 A session is a set of named rows, a log of turns, and a version that every commit changes. A note
 belongs to no session: it has a key, a value and a time at which it expires. Tallies
 outlive sessions too: they are sums, kept in books by period and key.
+
+A store that can lose commits, as in a failover, begins a new era each time that it may have.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from types import MappingProxyType
 from typing import NamedTuple, Protocol
 
 ABSENT = 0  # the version of a session that does not exist
 HEAD = "head"  # the row that every session has
 TURNS_KEPT = 2000
-TALLY_SECONDS = 400 * 86_400  # after its period, for which a tally is kept
+LATEST_TURNS = 8  # that a remote store sends along with a session
+DAY = 86_400
+TALLY_SECONDS = 400 * DAY
+SHARE = 0.25  # of a full store, which notes may keep, and tallies too
+
+
+class Known(NamedTuple):
+    """What the caller has of a session."""
+
+    version: int = ABSENT
+    notes: Mapping[bytes, bytes | None] = MappingProxyType({})  # None for one that it lacks
+    rows: Collection[str] = ()  # those that never change, which need not be sent again
+    era: int = 0
 
 
 class Snapshot(NamedTuple):
     version: int
     rows: dict[str, bytes] | None  # None if the version is the one that the reader has
     notes: dict[bytes, bytes]
+    turns: Sequence[bytes] = ()  # the latest, with the rows
+    era: int = 0
+    lost: float = 0  # if commits to this session may have been lost, a time since then
 
 
 class Note(NamedTuple):
     key: bytes
     value: bytes
     expires: float
+
+    def rank(self, now: float) -> float:
+        """A full store drops the lowest: the longest unwritten, and last those meant for years."""
+        return self.expires if self.expires > now + 365 * DAY else now
 
 
 class Tally(NamedTuple):
@@ -45,14 +67,18 @@ class Commit(NamedTuple):
 
 class Store(Protocol):
     name: str  # for error messages
+    is_remote: bool  # whether a round trip is worth saving
 
-    def read(self, session: str, known: int, notes: Sequence[bytes]) -> Snapshot:
-        """A session and some notes. An expired session is absent, and has no rows."""
+    def read(self, session: str, known: Known) -> Snapshot:
+        """A session and the notes that `known` names. An expired one is absent, without rows."""
 
     def notes(self, keys: Sequence[bytes]) -> dict[bytes, bytes]: ...
 
-    def commit(self, session: str, version: int, commit: Commit) -> int | None:
-        """Makes all of the changes and returns the new version, or none if `version` is past."""
+    def commit(self, session: str, known: Known, commit: Commit) -> int | Snapshot:
+        """Makes all of the changes and returns the new version.
+
+        If the version, the era or a note is not as `known`, it changes nothing, and reads instead.
+        """
 
     def turn(self, session: str, number: int) -> bytes | None: ...
 

@@ -115,6 +115,9 @@ class Database:
             connection.execute(statement)
         if old_tables:
             schema_1.convert(connection)
+        # The notes that schema 1 leaves have no time of writing, so they rank by their end.
+        connection.execute("ALTER TABLE notes ADD COLUMN rank REAL NOT NULL DEFAULT 0")
+        connection.execute("UPDATE notes SET rank = expires")
         for table in old_tables:
             connection.execute(f"DROP TABLE {table}_1")
 

@@ -4,9 +4,11 @@ Pins, tools, updates and full runs of history are named by their content, so eac
 and shared by the branches that have it.
 """
 
+import zlib
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
+from rcd_protocol.limits import MEBIBYTE
 from rcd_protocol.messages import pack, unpack
 
 from ..engine.conversation import Mark, Tool
@@ -33,6 +35,8 @@ from .contract import HEAD
 _RUN = 128 * DIGEST_SIZE
 _REQUIRED = object()
 _TURN_PARTS = {"usage": Usage, "estimate": Estimate, "remedy": Remedy}
+_SQUEEZED = b"\xc1"  # the one byte that opens no MessagePack value
+_CHANGING = (HEAD, "branch ")
 
 Fields = dict[str, Any]
 
@@ -95,14 +99,13 @@ class Rows:
         return self._row(key, lambda: _fields(update, added_tools=_each(update.added_tools)))
 
     def _run(self, digests: bytes) -> str:
-        return self._row(f"history {digest_bytes(digests).hex()}", lambda: digests)
+        return self._row(_run_key(digests), lambda: digests)
 
     def _branch(self, branch: Branch) -> int:
         known, keys = self._known.get(branch.turn, (None, []))
         if known is not branch:
             tools, history = branch.tools, branch.history
-            full = len(history) - len(history) % _RUN
-            runs = [self._run(history[at : at + _RUN]) for at in range(0, full, _RUN)]
+            runs = list(map(self._run, _runs(history)))
             fields = _fields(
                 branch,
                 pin=self._pin(branch.pin),
@@ -110,7 +113,7 @@ class Rows:
                     f"tools {tools.id}", lambda: _fields(tools, tools=_each(tools.tools))
                 ),
                 updates=[self._update(update) for update in branch.updates],
-                history={"runs": runs, "rest": history[full:]},
+                history={"runs": runs, "rest": history[len(runs) * _RUN :]},
                 trends={key: _fields(trend) for key, trend in branch.trends.items()},
                 habits=_fields(branch.habits),
                 evidence=_fields(branch.evidence),
@@ -134,8 +137,40 @@ def unpack_head(data: bytes) -> SessionState:
     return SessionState(**unpack(data) | {"branches": (), "frozen": FreezeState(), "retries": ()})
 
 
-def unpack_session(rows: Mapping[str, bytes]) -> SessionState:
-    made: dict[str, Any] = {}
+def squeezed(row: bytes) -> bytes:
+    """A store serves nobody else while it writes, so a huge row is first made smaller."""
+    return _SQUEEZED + zlib.compress(row, 1) if len(row) > MEBIBYTE else row
+
+
+def expanded(row: bytes) -> bytes:
+    return zlib.decompress(row[1:]) if row.startswith(_SQUEEZED) else row
+
+
+def is_fixed(key: str) -> bool:
+    return not key.startswith(_CHANGING)
+
+
+def fixed_rows(session: SessionState) -> dict[str, object]:
+    """The rows that are named by their content, as they are when unpacked."""
+    pins = [branch.pin for branch in session.branches] + [session.frozen.pin]
+    rows: dict[str, object] = {f"pin {pin.id}": pin for pin in pins if pin}
+    for branch in session.branches:
+        rows[f"tools {branch.tools.id}"] = branch.tools
+        rows |= {f"update {update.id}": update for update in branch.updates}
+        rows |= {_run_key(run): run for run in _runs(branch.history)}
+    return rows
+
+
+def _runs(history: bytes) -> list[bytes]:
+    return [history[at : at + _RUN] for at in range(0, len(history) - _RUN + 1, _RUN)]
+
+
+def _run_key(digests: bytes) -> str:
+    return f"history {digest_bytes(digests).hex()}"
+
+
+def unpack_session(rows: Mapping[str, bytes], fixed: Mapping[str, object]) -> SessionState:
+    made: dict[str, Any] = dict(fixed)
 
     def row(key: str) -> Any:
         if key not in made:

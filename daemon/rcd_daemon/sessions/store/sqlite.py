@@ -10,26 +10,29 @@ from rcd_protocol.limits import MEBIBYTE
 from rcd_protocol.messages import pack, unpack
 
 from . import contract
-from .contract import ABSENT, HEAD, Commit, Snapshot, Tally
+from .contract import ABSENT, DAY, HEAD, SHARE, TALLY_SECONDS, Commit, Known, Snapshot, Tally
 from .database import Database
 
-DAY = 86_400
+FILE = "sessions.db"
 
 # Upkeep rides on writes, since an idle daemon has no timers.
 _SWEEP_WRITES = 256
 _SWEEP_BYTES = 4 * MEBIBYTE
 _TRIM_TURNS = 64  # a session's turns are trimmed once in about this many, since it walks them all
-_NOTES_SHARE = 0.25  # of the file, which notes may keep when it is full
-_TALLIES_SHARE = 0.25
-_NOTE_BYTES = 60  # that a note takes beyond its value
+_ENTRY_BYTES = 60  # that a note or a tally takes beyond its value
 
 
 class SqliteStore:
-    def __init__(self, directory: str, bounds: SessionsConfig, clock: Callable[[], float]) -> None:
-        self._file = Database(Path(directory, "sessions.db"))
+    is_remote = False
+
+    def __init__(
+        self, directory: str, bounds: SessionsConfig, clock: Callable[[], float], file: str = FILE
+    ) -> None:
+        self._file = Database(Path(directory, file))
         self.name = str(self._file.path)
         self._bounds, self._clock = bounds, clock
         self._until_sweep = 0
+        self._tallies_swept = 0.0
 
     def close(self) -> None:
         self._file.close()
@@ -39,12 +42,15 @@ class SqliteStore:
         query = "SELECT id, version FROM sessions WHERE name = ? AND used >= ?"
         return db.execute(query, (pack(session), self._oldest_kept())).fetchone() or (0, ABSENT)
 
-    def read(self, session: str, known: int, notes: Sequence[bytes]) -> Snapshot:
+    def read(self, session: str, known: Known) -> Snapshot:
         with self._file.transaction(writes=False) as db:
-            row, version = self._find(db, session)
-            query = "SELECT key, data FROM rows WHERE session = ?"
-            rows = dict(db.execute(query, (row,))) if version not in (known, ABSENT) else None
-            return Snapshot(version, rows, self._notes(db, notes))
+            return self._read(db, session, known)
+
+    def _read(self, db: sqlite3.Connection, session: str, known: Known) -> Snapshot:
+        row, version = self._find(db, session)
+        query = "SELECT key, data FROM rows WHERE session = ?"
+        rows = dict(db.execute(query, (row,))) if version not in (known.version, ABSENT) else None
+        return Snapshot(version, rows, self._notes(db, list(known.notes)))
 
     def notes(self, keys: Sequence[bytes]) -> dict[bytes, bytes]:
         with self._file.transaction(writes=False) as db:
@@ -55,12 +61,13 @@ class SqliteStore:
         query = f"SELECT key, value FROM notes WHERE expires > ? AND key IN ({slots})"
         return dict(db.execute(query, (self._clock(), *keys))) if keys else {}
 
-    def commit(self, session: str, version: int, commit: Commit) -> int | None:
+    def commit(self, session: str, known: Known, commit: Commit) -> int | Snapshot:
         new_version, now = random.getrandbits(62) + 1, self._clock()
         with self._file.transaction() as db:
             row, current = self._find(db, session)
-            if current != version:
-                return None
+            expected = {key: value for key, value in known.notes.items() if value is not None}
+            if current != known.version or self._notes(db, list(known.notes)) != expected:
+                return self._read(db, session, known)
             if current == ABSENT:
                 db.execute(
                     "DELETE FROM sessions WHERE name = ?", (pack(session),)
@@ -82,7 +89,8 @@ class SqliteStore:
                     (row, 0 if commit.clears_turns else contract.TURNS_KEPT),
                 )
             db.executemany("REPLACE INTO turns VALUES (?, ?, ?)", [(row, *t) for t in commit.turns])
-            db.executemany("REPLACE INTO notes VALUES (?, ?, ?)", commit.notes)
+            notes = [(*note, note.rank(now)) for note in commit.notes]
+            db.executemany("REPLACE INTO notes VALUES (?, ?, ?, ?)", notes)
             for tally in commit.tallies:
                 self._add(db, tally)
             self._until_sweep -= sum(map(len, commit.rows.values())) + _SWEEP_BYTES // _SWEEP_WRITES
@@ -94,9 +102,6 @@ class SqliteStore:
     def _add(db: sqlite3.Connection, tally: Tally) -> None:
         query = "SELECT counts FROM tallies WHERE book = ? AND period = ? AND key = ?"
         found = db.execute(query, tally[:3]).fetchone()
-        if not found:
-            oldest = tally.period - contract.TALLY_SECONDS
-            db.execute("DELETE FROM tallies WHERE book = ? AND period < ?", (tally.book, oldest))
         sums = unpack(found[0]) if found else {}
         sums |= {name: sums.get(name, 0) + count for name, count in tally.counts.items()}
         db.execute("REPLACE INTO tallies VALUES (?, ?, ?, ?)", (*tally[:3], pack(sums)))
@@ -104,7 +109,8 @@ class SqliteStore:
     def tallies(self, book: str, since: int) -> Iterator[Tally]:
         with self._file.transaction(writes=False) as db:
             query = "SELECT period, key, counts FROM tallies WHERE book = ? AND period >= ?"
-            found = db.execute(query, (book, since)).fetchall()
+            oldest = max(since, self._clock() - TALLY_SECONDS)
+            found = db.execute(query, (book, oldest)).fetchall()
         return (Tally(book, period, key, unpack(counts)) for period, key, counts in found)
 
     def turn(self, session: str, number: int) -> bytes | None:
@@ -136,6 +142,17 @@ class SqliteStore:
         self._file.erase_log()
         return existed
 
+    # For a copy to another store
+
+    def all_notes(self) -> list[contract.Note]:
+        with self._file.transaction(writes=False) as db:
+            query = "SELECT key, value, expires FROM notes WHERE expires > ? ORDER BY rank"
+            return [contract.Note(*note) for note in db.execute(query, (self._clock(),))]
+
+    def books(self) -> list[str]:
+        with self._file.transaction(writes=False) as db:
+            return [book for (book,) in db.execute("SELECT DISTINCT book FROM tallies")]
+
     # Bounds
 
     def _oldest_kept(self) -> float:
@@ -145,9 +162,11 @@ class SqliteStore:
         self._until_sweep, bounds = _SWEEP_BYTES, self._bounds
         db.execute("DELETE FROM notes WHERE expires <= ?", (self._clock(),))
         db.execute("DELETE FROM sessions WHERE used < ?", (self._oldest_kept(),))
+        if self._clock() >= self._tallies_swept + DAY:  # since it walks them all
+            self._tallies_swept = self._clock()
+            db.execute("DELETE FROM tallies WHERE period < ?", (self._clock() - TALLY_SECONDS,))
         if self._is_too_large(db):
-            self._trim_notes(db)
-            self._trim_tallies(db)
+            self._trim_to_shares(db)
         (count,) = db.execute("SELECT count(*) FROM sessions").fetchone()
         if count > bounds.max_sessions or self._is_too_large(db):
             for (row,) in db.execute("SELECT id FROM sessions ORDER BY used, id").fetchall():
@@ -155,22 +174,20 @@ class SqliteStore:
                     db.execute("DELETE FROM sessions WHERE id = ?", (row,))
                     count -= 1
 
-    def _trim_notes(self, db: sqlite3.Connection) -> None:
-        """Keeps those that would last longest."""
+    def _trim_to_shares(self, db: sqlite3.Connection) -> None:
+        """Keeps the notes of highest rank, and the latest periods of the tallies."""
+        limits = (_ENTRY_BYTES, self._bounds.max_megabytes * MEBIBYTE * SHARE)
         db.execute(
             "DELETE FROM notes WHERE key IN (SELECT key FROM (SELECT key, sum(length(value) + ?) "
-            "OVER (ORDER BY expires DESC ROWS UNBOUNDED PRECEDING) AS size FROM notes) "
+            "OVER (ORDER BY rank DESC ROWS UNBOUNDED PRECEDING) AS size FROM notes) "
             "WHERE size > ?)",
-            (_NOTE_BYTES, self._bounds.max_megabytes * MEBIBYTE * _NOTES_SHARE),
+            limits,
         )
-
-    def _trim_tallies(self, db: sqlite3.Connection) -> None:
-        """Keeps the latest periods, or the sums would in time leave no room for sessions."""
         db.execute(
             "DELETE FROM tallies WHERE period <= (SELECT max(period) FROM (SELECT period, "
-            "sum(length(key) + length(counts)) OVER (ORDER BY period DESC) AS size FROM tallies) "
-            "WHERE size > ?)",
-            (self._bounds.max_megabytes * MEBIBYTE * _TALLIES_SHARE,),
+            "sum(length(key) + length(counts) + ?) OVER (ORDER BY period DESC) AS size "
+            "FROM tallies) WHERE size > ?)",
+            limits,
         )
 
     def _is_too_large(self, db: sqlite3.Connection) -> bool:
