@@ -9,14 +9,18 @@ from collections.abc import Awaitable
 from functools import partial
 from typing import Any, cast
 
+from rcd_daemon.areas import sessions
 from rcd_daemon.formats.request import call_id_of, peek_call, read_call
 from rcd_daemon.server import origin
+from rcd_daemon.server.annex import large_call
 from rcd_daemon.server.crowd import Crowd
 from rcd_daemon.server.dispatch import dispatch, plain_result
-from rcd_daemon.server.logs import log, log_fault
+from rcd_daemon.server.failures import describe, named_arguments
+from rcd_daemon.server.framing import RequestDecoder
+from rcd_daemon.server.logs import log
 from rcd_daemon.server.services import Services
 from rcd_protocol import errors, limits, messages, methods
-from rcd_protocol.errors import BadRequest, ForeignView, InternalError, RcdError, Unavailable
+from rcd_protocol.errors import ForeignView, RcdError, Unavailable
 from rcd_protocol.methods.declaration import Method
 from rcd_protocol.view import View, shares_view
 
@@ -26,7 +30,6 @@ _TURN_SECONDS = 50e-6
 _LINGER_SECONDS = 5
 # Answered past the limit of connections too, so that a full daemon can be seen and replaced.
 _ALWAYS_ANSWERED = ("hello", "status", "stop")
-_ERROR_CHARACTERS = 16_384  # an error may quote an argument of any length
 
 
 class Connection(asyncio.Protocol):
@@ -34,7 +37,7 @@ class Connection(asyncio.Protocol):
         self._services = services
         self._crowd = crowd
         self._loop = asyncio.get_running_loop()
-        self._decoder = messages.Decoder()
+        self._decoder = RequestDecoder()
         self._pid = 0
         self._shares_view: bool | None = None
         self._tally_row: int | None = None
@@ -151,7 +154,8 @@ class Connection(asyncio.Protocol):
             return
         try:
             self._crowd.admit(len(frame))
-            call_id, name, args = read_call(frame)
+            large = large_call(frame)
+            call_id, name, args = (*large, None) if large else read_call(frame)
         except RcdError as error:
             if (call_id := call_id_of(frame)) is None:
                 self._refuse(error)
@@ -162,13 +166,11 @@ class Connection(asyncio.Protocol):
             self._refuse(self._no_room)
             return
         try:
-            method = methods.find(name)
-            if args is None:
-                raise BadRequest(
-                    f"{name}: the parameters must be a list of one map, of named arguments"
-                )
-            self._check_view(method, args)
-            result = dispatch(self._services, method, args)
+            result: Any
+            if large:
+                result = sessions.answer_large(self._services, frame)
+            else:
+                result = self._call(name, args)
             if name == "hello" and is_first and call_id is not None:
                 self._greet(call_id, result)
             elif type(result) not in (messages.Packed, int) and isinstance(result, Awaitable):
@@ -181,6 +183,11 @@ class Connection(asyncio.Protocol):
         except Exception as error:
             self._fail(call_id, name, error)
 
+    def _call(self, name: str, given: dict[str, Any] | None) -> Any:
+        method, args = methods.find(name), named_arguments(name, given)
+        self._check_view(method, args)
+        return dispatch(self._services, method, args)
+
     def _answer_hit(self, frame: bytearray) -> bool:
         call = peek_call(frame) if self._shares_view else None
         if call is None or (entry := self._services.cache.hit(call[1])) is None:
@@ -188,7 +195,7 @@ class Connection(asyncio.Protocol):
         try:
             self._reply(call[0], None, plain_result(entry))
         except RcdError as error:
-            self._reply(call[0], _describe(call[1][0], error), None)
+            self._reply(call[0], describe(call[1][0], error), None)
         return True
 
     def _answer_late(
@@ -214,7 +221,7 @@ class Connection(asyncio.Protocol):
                 self._services.stopping.set()  # unanswered, the call is sent again to a new daemon
                 return
             error = Unavailable("the daemon's installation was removed or replaced; restart it")
-        self._reply(call_id, _describe(name, error), None)
+        self._reply(call_id, describe(name, error), None)
 
     def _check_view(self, method: Method, args: dict[str, Any]) -> None:
         if self._shares_view:
@@ -245,6 +252,7 @@ class Connection(asyncio.Protocol):
         hello |= {
             "view": view.value,
             "starter": origin.starter(),
+            "store": self._services.config.store.address,
             "reinstalled": origin.should_restart(self._services),
         }
         if self._no_room:
@@ -270,7 +278,7 @@ class Connection(asyncio.Protocol):
 
     def _refuse(self, error: RcdError, linger: bool = True) -> None:
         """End the connection, with an error that belongs to no one call."""
-        self._decoder = messages.Decoder()
+        self._decoder = RequestDecoder()
         if self._lingering or self._transport.is_closing():
             return
         self._transport.write(messages.response(None, errors.to_wire(error), None))
@@ -280,14 +288,3 @@ class Connection(asyncio.Protocol):
             self._lingering = self._loop.call_later(_LINGER_SECONDS, self._transport.abort)
         else:
             self._transport.close()
-
-
-def _describe(name: str, error: BaseException) -> dict[str, str]:
-    if isinstance(error, RecursionError):
-        error = errors.LimitExceeded(f"{name}: the input is nested too deeply")
-    elif not isinstance(error, RcdError):
-        log_fault(name, error)
-        error = InternalError(f"{name} failed with {type(error).__name__}; see the daemon's log")
-    described = errors.to_wire(error)
-    described["message"] = described["message"][:_ERROR_CHARACTERS]
-    return described
