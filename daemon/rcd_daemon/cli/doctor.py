@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from rcd_daemon.cli import doctor_checks as checks
+from rcd_daemon.cli import doctor_store
 from rcd_daemon.cli.output import add_json_flag, print_json, safe
 from rcd_daemon.cli.systemd import doctor as units
 from rcd_hosts.agent_zero import doctor as agent_zero
@@ -31,6 +32,7 @@ def run(args: argparse.Namespace) -> int:
         "daemon": checks.daemon,
         "config": checks.settings,
         "state": checks.state,
+        "store": doctor_store.check,
         "units": units.check,
         "watches": checks.watches,
         "files": partial(checks.file_systems, args.paths),

@@ -3,6 +3,7 @@
 import os
 import stat
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from shlex import quote
 from typing import Any
@@ -77,6 +78,9 @@ def settings() -> Iterator[Finding]:
 
 
 def state() -> Iterator[Finding]:
+    with suppress(BadFile):
+        if config.load().store.url:
+            return
     directory = Path(location.state_directory())
     files = sorted(directory.glob("sessions.db*"))
     faults = list(_exposed(*files))
@@ -84,15 +88,15 @@ def state() -> Iterator[Finding]:
     if not (existing.is_dir() and os.access(existing, os.W_OK)):
         faults.append(Finding(FAULT, f"nothing can be made in {existing}", "set RCD_STATE_DIR"))
     try:
-        if files:
-            _ask("list_sessions")
+        if files and not (ask("hello") or {}).get("store"):
+            ask("list_sessions")
     except StorageError as error:
         faults.append(Finding(FAULT, str(error), "free some space, or move the file away"))
     yield from faults or [Finding(OK, f"sessions are kept privately in {directory}")]
 
 
 def watches() -> Iterator[Finding]:
-    status = _ask("status")
+    status = ask("status")
     most = int((_INOTIFY / "max_user_watches").read_text())
     used = f"the daemon has {status['watches']:,} watches; " if status else ""
     allowed = f"{used}the kernel allows each user {most:,} watches"
@@ -122,7 +126,7 @@ def file_systems(paths: list[str]) -> Iterator[Finding]:
             yield Finding(OK, f"{real} is on {kind}, which is watched")
         else:
             yield Finding(NOTE, f"{real} is on {kind}, so every call checks it by stat", move)
-    for each in (_ask("status") or {}).get("degraded", ()):
+    for each in (ask("status") or {}).get("degraded", ()):
         mend = "remove that cause for quicker calls; the answers are fresh either way"
         yield Finding(NOTE, f"the daemon checks {each['path']} by stat: {each['reason']}", mend)
 
@@ -140,7 +144,7 @@ def tokenizers() -> Iterator[Finding]:
         yield Finding(OK, f"downloaded when first used: {', '.join(absent)}", mend)
 
 
-def _ask(method: str) -> Any:
+def ask(method: str) -> Any:
     """None also if the daemon does not answer, which `daemon` reports."""
     try:
         return call_if_running(method, seconds=1)

@@ -29,6 +29,7 @@ COMMANDS = {
     "report": ("report", "show what was spent, what rcd saved, and what to change"),
     "metrics": ("metrics", "print the figures of sessions and the file cache for Prometheus"),
     "guard": ("guard", "exit non-zero on a low hit rate, avoidable misses, or a loss by rcd"),
+    "store": ("store", "copy a SQLite file into a Valkey or Redis server"),
     "doctor": ("doctor", "check the installation, and say how to mend it"),
     "install": ("install", "set up the systemd service or an adapter"),
     "uninstall": ("install", "take away what `rcd install` set up"),
