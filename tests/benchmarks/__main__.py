@@ -19,6 +19,7 @@ BENCHMARKS = (
     "tokens",
     "fairness",
     "sessions",
+    "store",
     "bill",
     "reports",
     "real_edits",
