@@ -5,6 +5,8 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from typing import Any, TypeVar
 
+from cachetools import TTLCache
+
 from rcd_daemon.config import Config
 from rcd_protocol.edits import edited
 from rcd_protocol.methods.sessions import APIS
@@ -33,6 +35,7 @@ from .store.opening import Waiting, open_store
 T = TypeVar("T")
 
 _MODEL_CHARACTERS = 200
+_JUST_FROZEN, _USE_SECONDS = 1024, 10
 _KEPT_WARM = 1000  # requests of one turn
 
 
@@ -49,6 +52,8 @@ class Sessions:
         self._config, self._clock = config, clock
         self._keeper = Keeper(open_store(directory, config, clock, waiting))
         self._recent = Recent(clock)
+        # Putting off an expiry takes a write, which an unchanged prompt need not make each time.
+        self._just_frozen: TTLCache[str, bool] = TTLCache(_JUST_FROZEN, _USE_SECONDS, clock)
         self._last_turn = 0
 
     def close(self) -> None:
@@ -86,10 +91,14 @@ class Sessions:
             frozen, result = freeze(frozen, given, now, call_id, confirms)
             if (result.update is not None) != bool(space.note(key)):
                 space.put_note(key, result.update is not None, now + notes.FOR_GOOD)
-            space.state = space.state._replace(frozen=frozen._replace(pin=pin))
+            if (frozen := frozen._replace(pin=pin)) != space.state.frozen:
+                space.state = space.state._replace(frozen=frozen)
+            space.is_use = space.state is not space.loaded.state or session not in self._just_frozen
             return result._asdict()
 
-        return self._keeper.change(session, work, [key])
+        reply = self._keeper.change(session, work, [key])
+        self._just_frozen.setdefault(session, True)
+        return reply
 
     def confirm_update(self, session: str, update: str) -> None:
         def work(space: Workspace) -> None:

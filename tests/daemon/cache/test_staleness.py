@@ -56,9 +56,9 @@ def render(rcd, path, syntax=None):
     return rcd.render(path.name, [path.parent], syntax=syntax)
 
 
-def test_a_write_is_seen_at_once_in_100_000_rounds(daemon, rcd, file):
+def test_a_write_is_seen_at_once_in_every_round(daemon, rcd, file, long):
     descriptor, dirs = os.open(file, os.O_WRONLY), [str(file.parent)]
-    for number in range(100_000):
+    for number in range(100_000 if long else 10_000):
         os.pwrite(descriptor, b"%06d" % number, 0)
         assert rcd.render("t.md", dirs) == f"{number:06d}"
     os.close(descriptor)

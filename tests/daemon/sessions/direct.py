@@ -8,6 +8,7 @@ from rcd_protocol import messages, methods
 class Direct(Client):
     def __init__(self, make):
         super().__init__(autostart=False)
+        self._core._request = self._request
         self.now = 1_800_000_000.0
         self._make = make
         self.sessions = make(self._clock, Config())

@@ -224,3 +224,10 @@ def test_an_update_that_outlives_its_session_is_withdrawn(direct):
     frozen = direct.freeze_system("changed", "Do not modify files.")
     assert frozen.changed and apply(frozen.system, kept, frozen.update) == "Do not modify files."
     assert direct.freeze_system("steady", "Do not modify files.").update is None
+
+
+def test_an_unchanged_prompt_keeps_its_session_alive(direct):
+    for _ in range(4):
+        direct.freeze_system("kept", "One rule.")
+        direct.now += 20 * 86_400
+    assert direct.freeze_system("kept", "Another rule.").system == "One rule."

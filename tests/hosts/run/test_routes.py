@@ -253,7 +253,7 @@ def test_without_a_daemon_requests_go_as_written(run, provider):
     assert done.stderr.splitlines()[-1].startswith("rcd: 1 model call went as written")
 
 
-def test_the_closing_line_is_in_money_where_the_price_is_known(run, rcd, provider):
+def test_the_closing_line_is_in_money_where_the_price_is_known(run, daemon, rcd, provider):
     script = CONVERSATION.replace('model="m"', 'model="gpt-5.2"')
     done = run("--", sys.executable, "-c", script, provider.url)
     total = rcd.report()["total"]
