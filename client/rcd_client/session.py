@@ -19,7 +19,7 @@ class SessionBase(Facade[SessionRef, AnyCore]):
         self._core, self._target, self._warn_below = core, chat, warn_below
 
     def wrap(self, sdk: Sdk) -> Sdk:
-        """A copy of an `openai` or `anthropic` client whose requests go through this session."""
+        """A copy of a provider's client whose requests go through this session."""
         from rcd_client.wrapping.sdk import wrap
 
         chat = self._target

@@ -28,6 +28,7 @@ def format_table(columns: Sequence[str], rows: Rows, *, ends_in_prose: bool = Fa
         room = room_beside(columns[:-1], [row[:-1] for row in rows])
         table.columns[-1].max_width = max(room, _NARROWEST_PROSE)
     console = Console(width=_UNBOUNDED)
+    console.on_broken_pipe = _raise_broken_pipe  # type: ignore[method-assign]
     with console.capture() as capture:
         console.print(table)
     return "\n".join(line.rstrip(" ") for line in capture.get().removesuffix("\n").split("\n"))
@@ -57,3 +58,8 @@ def _table(columns: Sequence[str], rows: Rows) -> "Table":
     for row in rows:
         table.add_row(*(Text(f"{cell:,}" if type(cell) is int else safe(cell)) for cell in row))
     return table
+
+
+def _raise_broken_pipe() -> None:
+    """rich would exit with 1, and a closed pipe is no error."""
+    raise BrokenPipeError

@@ -14,6 +14,7 @@ from typing import Any
 
 import fastokens
 
+from rcd_daemon.extras import how_to_install
 from rcd_daemon.tokens.pipeline import Pipeline
 from rcd_daemon.tokens.tokenizer import count_flat
 from rcd_protocol.errors import BadFile, BadRequest
@@ -40,8 +41,7 @@ class FileTokenizer:
         if self._composes or not is_plain:
             if not importlib.util.find_spec("tokenizers"):
                 raise BadRequest(
-                    f"{path} needs Hugging Face's tokenizers library in the daemon's Python: "
-                    "pip install 'runtime-cache-daemon[tokenizers]'"
+                    f"{path} needs the tokenizers library; {how_to_install('tokenizers')}"
                 )
             self._source = json.dumps(spec)
         if is_plain:

@@ -1,8 +1,9 @@
 """The line that `rcd run` ends with."""
 
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from rcd_client import Client, RcdError
+from rcd_client import BadRequest, Client, RcdError
 from rcd_client.money_words import counted, dollars, is_unpriced, verdict
 from rcd_hosts.run.launch import Launch
 
@@ -29,14 +30,15 @@ def closing_line(proxy: "Proxy", launch: Launch, started: float, *, observed: bo
 
 
 def _saving(rcd: Client, proxy: "Proxy", started: float) -> str:
-    total = rcd.report(started, sessions=sorted(proxy.sessions))["total"]
-    if is_unpriced(total):
-        rows = [row for row in rcd.list_sessions() if row["session"] in proxy.sessions]
-        spent, bare = (
-            sum(r[key] for r in rows) for key in ("input_cost", "input_cost_without_rcd")
-        )
-        share = spent / bare if bare else 1
-        return f"no price is known, but input cost {share:.0%} of what it would without rcd"
-    # The books are kept by the half hour, in which a conversation may have had an earlier run.
-    earlier = ", with the conversation's earlier calls" * (total["turns"] > proxy.model_calls)
-    return f"about {dollars(total['spent'])} spent{earlier}. {verdict(total)}"
+    with suppress(BadRequest):  # the daemon's Python has no table of prices
+        total = rcd.report(started, sessions=sorted(proxy.sessions))["total"]
+        # The books are kept by the half hour, in which a conversation may have had an earlier run.
+        earlier = ", with the conversation's earlier calls" * (total["turns"] > proxy.model_calls)
+        if not is_unpriced(total):
+            return f"about {dollars(total['spent'])} spent{earlier}. {verdict(total)}"
+    rows = [row for row in rcd.list_sessions() if row["session"] in proxy.sessions]
+    spent, bare = (
+        sum(row[key] for row in rows) for key in ("input_cost", "input_cost_without_rcd")
+    )
+    share = spent / bare if bare else 1
+    return f"no price is known, but input cost {share:.0%} of what it would without rcd"

@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import signal
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from html.parser import HTMLParser
 from pathlib import Path
@@ -121,7 +122,8 @@ def test_requests_are_served_while_a_report_is_made(tmp_path):
             os.kill(pid, signal.SIGCONT)
         # It is no package, so the import fails as it does where the extra is missing.
         assert report.result().stderr == (
-            "rcd: a report needs genai-prices; run `pip install 'runtime-cache-daemon[report]'`\n"
+            "rcd: for a report the daemon needs genai-prices; "
+            f"run `{sys.executable} -m pip install 'runtime-cache-daemon[report]'`\n"
         )
 
 

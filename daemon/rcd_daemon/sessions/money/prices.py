@@ -6,6 +6,7 @@ from functools import cache
 from typing import Any
 
 from rcd_daemon.config import Config
+from rcd_daemon.extras import how_to_install
 from rcd_protocol.errors import BadRequest
 
 from .. import profiles
@@ -86,7 +87,7 @@ def _listed(endpoint: str, model: str) -> Any:
         from genai_prices.data_snapshot import get_snapshot
     except ImportError:
         raise BadRequest(
-            "a report needs genai-prices; run `pip install 'runtime-cache-daemon[report]'`"
+            f"for a report the daemon needs genai-prices; {how_to_install('report')}"
         ) from None
     name = model.lower().rpartition("/")[2]
     ways: list[tuple[str, str | None]] = [(model, f"https://{endpoint}")]

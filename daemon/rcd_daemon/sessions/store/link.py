@@ -15,7 +15,7 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 0.01, 1  # seconds between two looks at a server 
 _OUTAGES = (exceptions.ConnectionError, exceptions.TimeoutError, exceptions.ReadOnlyError, OSError)
 
 
-class Link:
+class ServerLink:
     """After a failure, calls fail at once, until a thread has found that `probe` works again."""
 
     def __init__(

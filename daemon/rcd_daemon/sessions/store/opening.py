@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING
 
 from rcd_daemon.config import Config
+from rcd_daemon.extras import how_to_install
 from rcd_protocol.errors import StorageError
 
 from .contract import Store
@@ -32,6 +33,6 @@ def open_server(
         from .valkey import ValkeyStore
     except ModuleNotFoundError:
         raise StorageError(
-            f"{config.store.address} needs `pip install 'runtime-cache-daemon[valkey]'`"
+            f"{config.store.address} needs the valkey library; {how_to_install('valkey')}"
         ) from None
     return ValkeyStore(config, clock, waiting)

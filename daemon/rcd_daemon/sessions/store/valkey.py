@@ -28,7 +28,7 @@ from rcd_protocol.messages import pack, unpack
 
 from . import contract
 from .contract import DAY, HEAD, Commit, Known, Snapshot, Tally
-from .link import Link
+from .link import ServerLink
 
 NO_SESSION = ""  # a commit to it stores only notes and tallies
 
@@ -46,7 +46,7 @@ class ValkeyStore:
         clock: Callable[[], float],
         waiting: Callable[[], AbstractContextManager[object]] = nullcontext,
     ) -> None:
-        self._link = Link(config.store, self._probe, waiting)
+        self._link = ServerLink(config.store, self._probe, waiting)
         self.name = self._link.name
         self._bounds, self._clock = config.sessions, clock
         self._base = f"rcd:{{{config.store.prefix or '-'}}}:".encode()
