@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import json
+import math
 import subprocess
 import sys
 from datetime import datetime, timedelta
@@ -115,27 +116,43 @@ def rows():
         yield from _wrapped(rcd)
 
 
+class Continuing:
+    """A conversation that only grows. Where it would go back, a new session takes it up."""
+
+    def __init__(self, rcd, size):
+        self.talk, self._rcd = Conversation("openai-chat", size, 3400, changing=True), rcd
+        tokens = len(json.dumps(self.talk.body)) // 4
+        self.usage = {"prompt_tokens": tokens, "prompt_tokens_details": {"cached_tokens": tokens}}
+        self.name, self._length = None, math.inf
+
+    def advance(self):
+        self.talk.advance()
+        if len(self.talk.body["messages"]) < self._length:
+            self.name = name()
+            self.turn()
+            self.talk.advance()
+        self._length = len(self.talk.body["messages"])
+
+    def turn(self):
+        chat = self._rcd.session(self.name)
+        chat.record_usage(self.talk.prepare(chat)(), self.usage)
+
+    async def async_turn(self, rcd):
+        chat = rcd.session(self.name)
+        await chat.record_usage(await self.talk.prepare(chat)(), self.usage)
+
+
 def _turns(daemon, runner):
     """`prepare_request` and `record_usage`, with a clock in the prompt."""
     rcd, later = daemon.client(), daemon.client(AsyncClient)
     for size, target in ((20_000, 0.2), (400_000, 1.2)):
-        talk = Conversation("openai-chat", size, 3400, changing=True)
-        chat, async_chat = rcd.session(name()), later.session(name())
-        tokens = len(json.dumps(talk.body)) // 4
-        usage = {"prompt_tokens": tokens, "prompt_tokens_details": {"cached_tokens": tokens - 100}}
-
-        def turn(talk=talk, chat=chat, usage=usage):
-            chat.record_usage(talk.prepare(chat)(), usage)
-
-        async def async_turn(talk=talk, chat=async_chat, usage=usage):
-            await chat.record_usage(await talk.prepare(chat)(), usage)
-
-        timers = {
-            "Client": timer(turn, talk.advance),
-            "AsyncClient": async_timer(runner, async_turn, talk.advance),
-        }
-        for via, ours in timers.items():
-            yield against_dumps("a clock changes", via, talk, ours, target, "A whole turn")
+        for via in ("Client", "AsyncClient"):
+            run = Continuing(rcd, size)
+            ours = timer(run.turn, run.advance)
+            if via == "AsyncClient":
+                ours = async_timer(runner, partial(run.async_turn, later), run.advance)
+            body = Conversation("openai-chat", size, 3400, changing=True)
+            yield against_dumps("a clock changes", via, body, ours, target, "A whole turn")
     runner.run(later.close())
 
 
