@@ -10,7 +10,9 @@ from pathlib import Path
 import pytest
 
 from rcd_protocol.methods import METHODS
+from tests.benchmarks import results
 from tests.benchmarks.chart import chart
+from tests.benchmarks.harness import HEADER
 from tests.support import reader
 from tests.support.files import skill, write_tree
 from tests.support.provider import Provider
@@ -74,9 +76,12 @@ def test_the_readme_lists_every_page_and_the_pages_every_wire_method():
     assert [name for name in METHODS if f"`{name}`" not in manual] == []
 
 
-def test_the_chart_shows_the_published_figures():
-    lines = (ROOT / "docs/performance.md").read_text().splitlines()
-    assert chart(lines) == (ROOT / "docs/performance.svg").read_text()
+def test_the_chart_and_the_tables_show_the_benchmarks_results():
+    measured = results.FILE.read_text().splitlines()
+    assert chart(measured) == (ROOT / "docs/performance.svg").read_text()
+    page = (ROOT / "docs/performance.md").read_text().splitlines()
+    rows = [line for line in page if line.count("|") == HEADER.count("|") // 2]
+    assert len(rows) > 20 and [row for row in rows if row not in measured] == []
 
 
 def test_the_tour(daemon):

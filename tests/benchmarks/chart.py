@@ -1,8 +1,10 @@
-"""Draw the chart of docs/performance.md from its tables: `python -m tests.benchmarks.chart`."""
+"""Draw the chart of docs/performance.md from the results: `python -m tests.benchmarks.chart`."""
 
 import math
 from html import escape
 from pathlib import Path
+
+from tests.benchmarks import results
 
 DOCS = Path(__file__).parents[2] / "docs"
 # A bar's label, and the first cells and the peer of its row.
@@ -12,7 +14,8 @@ BARS = {
     "Warm list of 100 skills / stat memo": ("list_skills, 100 skills, warm | Client", "stat"),
     "Warm render / Jinja2": ("warm render | Client", "Jinja2"),
     "Uncached tokens in 30 turns / no rcd": ("30 turns, a time line changes", "without rcd"),
-    "Growing 400 KB count / toktok": ("400 KB that grew by 2 KB | Client", "toktok"),
+    "Jinja render / Jinja2": ("Jinja, 7 includes, a new value | Client", "Jinja2"),
+    "Proxied 40 KB request / Headroom": ("A request of 40 KB | proxy", "Headroom"),
     "Warm settings / stat memo": ("get_settings, 40 keys, warm | Client", "stat"),
     "Render after an edit / Agent Zero's": ("first render after an edit | Client", "Agent Zero"),
     "Raw RPC render / Redis GET": ("warm render | raw RPC", "Redis"),
@@ -49,5 +52,5 @@ def chart(lines):
 
 
 if __name__ == "__main__":
-    lines = (DOCS / "performance.md").read_text().splitlines()
+    lines = results.FILE.read_text().splitlines()
     (DOCS / "performance.svg").write_text(chart(lines))

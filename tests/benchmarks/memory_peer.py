@@ -5,6 +5,7 @@ a fact each turn, and 1 KB from the user. For rcd it is a plain agent, and rcd h
 """
 
 import json
+import os
 
 from pydantic_ai import Agent
 from pydantic_ai.capabilities import Caching
@@ -65,6 +66,7 @@ def _not_read(provider):
 
 
 def rows(size):
+    os.environ.update(PYDANTIC_AI_NO_VERSION_CHECK="1", PYDANTIC_AI_NO_BANNER="1")
     yield HEADER
     for title, memory in MEMORIES.items():
         for name in ("sonnet-4.6", "sonnet-5.6", "gpt-5.4", "gpt-5.6-responses"):

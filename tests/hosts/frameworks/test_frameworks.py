@@ -64,6 +64,7 @@ def run(daemon, provider, *words):
         "OPENAI_BASE_URL": provider.url + "/v1",
         "LITELLM_LOCAL_MODEL_COST_MAP": "True",
         "LITELLM_LOCAL_ANTHROPIC_BETA_HEADERS": "True",
+        "PYDANTIC_AI_NO_VERSION_CHECK": "1",
         "HOME": str(daemon.home),
         "PYTHONPATH": source,
     }
