@@ -11,7 +11,7 @@ from . import notes, profiles, retries
 from .dialects.reading import Reading
 from .dialects.writing import Writer
 from .engine import causes, chains
-from .engine.conversation import Hearsay, Options, Situation
+from .engine.conversation import Area, Hearsay, Options, Situation
 from .engine.state import SessionState, Turn
 from .engine.step import Intents, Outcome, step
 from .money import books, remedies
@@ -185,6 +185,8 @@ class Preparation:
                 writer.fields.offer("stream_options", {"include_usage": True})
         is_long = wants_long and profile.long_retention and bool(writer.sent)
         ttl = max(conversation.ttl or profile.ttl, profile.long_ttl * is_long)
+        if any(mark.area == Area.MESSAGES for mark in intents.marks) and not asked.observe:
+            ttl = min(ttl, situation.lifetime)  # the host's longer one may cover only its prompt
         tried = earlier.sent if earlier and earlier.usage and earlier.model == turn.model else ()
         turn = turn._replace(
             history=conversation.history.digest_of(len(conversation.history)),

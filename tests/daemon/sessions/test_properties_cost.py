@@ -5,10 +5,11 @@ from datetime import datetime
 
 import pytest
 
+from tests.benchmarks.scenarios import RULES, prose
 from tests.daemon.sessions import judging
 from tests.daemon.sessions.judging import every_endpoint, told
 from tests.daemon.sessions.stories import Story
-from tests.support.endpoints import Habits
+from tests.support.endpoints import Habits, Said, spell
 from tests.support.judge import Judge
 
 clients, seeds = judging.clients, judging.seeds
@@ -77,3 +78,15 @@ def test_a_clock_no_longer_costs_the_prefix(clients, seeds, endpoint):
             story.wordy, story.clock_first = 400, True
             story.play(judge, endpoint, TURNS)
             assert_at_most(0.6, judge)
+
+
+@every_endpoint
+def test_updates_are_not_replayed_to_a_cache_that_is_always_gone(direct, endpoint):
+    judge, history = Judge([direct]), []
+    for turn in range(TURNS):
+        history.append(Said("user", prose(("question", turn), 10)))
+        prompt = f"{RULES}\n\n<documents>\n{prose(('found', turn // 2), 30)}\n</documents>"
+        judge.send(endpoint, spell(endpoint, prompt, history, {}, Habits()))
+        history.append(Said("assistant", prose(("answer", turn), 10)))
+        judge.wait(2 * 86_400)
+    assert_at_most(1.02, judge)

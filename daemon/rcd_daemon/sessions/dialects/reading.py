@@ -81,7 +81,8 @@ class Reading:
             self._texts_of,
             [marker.mark for marker in self.markers],
             {name: digest(body[name]) for name in dialect.settings if self._is_setting(name)},
-            self._ttl(),
+            self._ttl(self.markers),
+            self._ttl([m for m in self.markers[-1:] if m.mark.area == Area.MESSAGES]),
             dialect.output_limit(),
             first_message=dialect.lead,
             **dialect.flags(),
@@ -114,8 +115,8 @@ class Reading:
         is_narrowing = type(value) is dict and value.get("type") == "allowed_tools"
         return value is not None and not is_narrowing and (name, value) != ("tool_choice", "auto")
 
-    def _ttl(self) -> float | None:
-        asked = [marker.ttl for marker in self.markers]
+    def _ttl(self, markers: list[HostMarker]) -> float | None:
+        asked = [marker.ttl for marker in markers]
         asked += map(self.dialect.at, (["prompt_cache_options", "ttl"], ["prompt_cache_retention"]))
         return max((_SECONDS[ttl] for ttl in map(str, asked) if ttl in _SECONDS), default=None)
 

@@ -108,7 +108,8 @@ class Conversation:
     texts_of: Callable[[int], list[str]]  # the text blocks of a message
     marks: list[Mark] = field(default_factory=list)  # the host's own
     settings: dict[str, bytes] = field(default_factory=dict)  # that a cache depends on
-    ttl: float | None = None  # the lifetime that the host asked for
+    ttl: float | None = None  # the longest lifetime that the host asked for
+    history_ttl: float | None = None  # and that for its messages, which may be shorter
     output_limit: object = None
     is_prewarm: bool = False
     is_stored: bool = False  # the provider keeps it, and the host may send only what follows
@@ -160,6 +161,13 @@ class Situation(NamedTuple):
         openings = openings_of(self.conversation.prompt.parts) | openings_of(pinned)
         hints = Hints(self.options.volatile, openings)
         return facts.judge(change, trends, hints, self.options.trust_user, self.now)
+
+    @property
+    def lifetime(self) -> float:
+        """Of the cache of this request's messages."""
+        is_long = self.options.long_retention and self.profile.long_retention
+        asked = self.conversation.history_ttl or self.profile.ttl
+        return max(asked, self.profile.long_ttl * is_long)
 
     @property
     def may_mark(self) -> bool:

@@ -6,6 +6,7 @@ from .state import Branch, Evidence, SessionState, Turn, Usage
 _UNREAD_LIMIT = 3  # requests in a row that miss for no reason, after which no cache is assumed
 _UNREAD_PERIOD = 20  # and after this many, it is tried again
 _DENSEST, _SPARSEST = 2, 8  # bytes a token
+_MOST = 0.9  # of what was expected, which a cache that is still there gives
 _DRIFT = 0.1  # by which that must move before it is worth storing again
 
 
@@ -39,6 +40,10 @@ def _evidence(branch: Branch, turn: Turn, usage: Usage) -> Evidence:
     if usage.read is None:
         return known
     known = known._replace(was_cached=known.was_cached or bool(usage.read or usage.written))
+    if turn.expected and turn.idle > turn.idle_limit:
+        fell_short = usage.read + turn.step < _MOST * turn.expected
+        if not fell_short or not turn.cause:
+            known = known._replace(lapses=fell_short)
     if usage.read:
         is_rounded = turn.step > USUAL_STEP and usage.read % turn.step == 0
         return known._replace(unread=0, too_short=0, step=turn.step * is_rounded)

@@ -38,7 +38,8 @@ class Route(NamedTuple):
 
 
 def has_expired(branch: Branch, situation: Situation) -> bool:
-    return situation.profile.expires and situation.now - branch.time > branch.ttl
+    expires = situation.profile.expires or branch.evidence.lapses
+    return expires and situation.now - branch.time > branch.ttl
 
 
 def is_wholesale(change: Change | None) -> bool:
@@ -293,7 +294,8 @@ class Router:
             return
         declared = declared_lines(seen, self._options.volatile)
         match = self._matches[0] if self._matches else None
-        if match and match.change and match.verdict and is_wholesale(match.change):
+        is_alive = match and not has_expired(match.branch, self._situation)
+        if is_alive and match and match.verdict and match.change and is_wholesale(match.change):
             change, is_fact = match.change, match.verdict.need == Need.FACT
             hunks = [
                 h for h in change.hunks if is_fact or facts.keeps_changing(change, h, self._trends)

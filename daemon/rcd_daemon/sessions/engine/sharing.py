@@ -90,7 +90,7 @@ def compare(pin: Pin, situation: Situation) -> Shared:
         key = f"rcd-{digest([situation.turn, conversation.history.digests]).hex()}"
     else:
         key = family_key(situation, pace.shard if profile.key_scope == "spread" else 0)
-    newer: dict[str, Any] = {"opened": tuple(pace)}
+    newer: dict[str, Any] = {"opened": tuple(pace), "time": situation.now}
     if not situation.may_mark:
         return Shared([], [], key, newer)
 
@@ -131,6 +131,8 @@ def compare(pin: Pin, situation: Situation) -> Shared:
             marks.insert(0, Mark(Area.MESSAGES, messages))
     elif note and tools_size:
         marks.append(Mark(Area.TOOLS))
+    if profile.expires and situation.now - note.get("time", 0) > situation.lifetime:
+        marks = []  # at this pace, what is written for others is gone before they come
     prompts = [*(p for p in note.get("prompts", ()) if p != prompt), prompt]
     newer |= {"lines": hashes, "history": history, "prompts": prompts[-_PROMPTS_KEPT:]}
     return Shared(cuts, marks, key, newer | {"partings": partings[-_PARTINGS_KEPT:]})

@@ -73,6 +73,7 @@ class Evidence(NamedTuple):
     too_short: int = 0  # the size in bytes below which nothing is cached
     step: int = 0  # in tokens, where hits have been rounded down by more than usual
     unread: int = 0  # requests in a row that should have hit the cache, and read nothing
+    lapses: bool = False  # the cache did not outlast the latest pause beyond its promised life
 
 
 class Branch(NamedTuple):

@@ -157,7 +157,6 @@ def _advanced(
 ) -> Branch:
     conversation, profile = situation.conversation, situation.profile
     history = conversation.history
-    is_long = situation.options.long_retention and profile.long_retention
     branch = Branch(
         turn=situation.turn,
         thread=thread,
@@ -173,7 +172,7 @@ def _advanced(
         given_tools=conversation.tools_digest,
         cache_key=intents.cache_key,
         time=situation.now,
-        ttl=max(conversation.ttl or profile.ttl, profile.long_ttl * is_long),
+        ttl=situation.lifetime,
         opening=max(history.end - 1, 0),
         pinned_at=route.match.branch.pinned_at if route.match else len(history),
         contested=len(history) * contested,
