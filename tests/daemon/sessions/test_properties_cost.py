@@ -81,12 +81,23 @@ def test_a_clock_no_longer_costs_the_prefix(clients, seeds, endpoint):
 
 
 @every_endpoint
-def test_updates_are_not_replayed_to_a_cache_that_is_always_gone(direct, endpoint):
+@pytest.mark.parametrize(
+    ("turns_a_prompt", "pause", "habits"),
+    [
+        (2, 7200, Habits()),
+        (TURNS, 7200, Habits()),
+        (TURNS, 400, Habits(marks=("system",), ttl="1h")),
+    ],
+)
+def test_no_cache_is_paid_for_that_every_pause_outlasts(
+    direct, endpoint, turns_a_prompt, pause, habits
+):
     judge, history = Judge([direct]), []
     for turn in range(TURNS):
         history.append(Said("user", prose(("question", turn), 10)))
-        prompt = f"{RULES}\n\n<documents>\n{prose(('found', turn // 2), 30)}\n</documents>"
-        judge.send(endpoint, spell(endpoint, prompt, history, {}, Habits()))
+        found = prose(("found", turn // turns_a_prompt), 30)
+        prompt = f"{RULES}\n\n<documents>\n{found}\n</documents>"
+        judge.send(endpoint, spell(endpoint, prompt, history, {}, habits))
         history.append(Said("assistant", prose(("answer", turn), 10)))
-        judge.wait(2 * 86_400)
+        judge.wait(pause)
     assert_at_most(1.02, judge)
