@@ -151,4 +151,5 @@ class Daemon:
             self.kill()
         if locks.daemon_runs(str(self.socket)):  # a client started it
             self.cli("stop")
-        shutil.rmtree(self.home)
+        # A killed daemon's second process may still be closing the state file.
+        shutil.rmtree(self.home, ignore_errors=True)

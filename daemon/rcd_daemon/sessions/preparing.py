@@ -185,6 +185,7 @@ class Preparation:
                 writer.fields.offer("stream_options", {"include_usage": True})
         is_long = wants_long and profile.long_retention and bool(writer.sent)
         ttl = max(conversation.ttl or profile.ttl, profile.long_ttl * is_long)
+        writes_long = 0 < profile.long_ttl <= ttl
         if any(mark.area == Area.MESSAGES for mark in intents.marks) and not asked.observe:
             ttl = min(ttl, situation.lifetime)  # the host's longer one may cover only its prompt
         tried = earlier.sent if earlier and earlier.usage and earlier.model == turn.model else ()
@@ -196,7 +197,7 @@ class Preparation:
             given=given,
             ttl=ttl,
             longest_ttl=profile.long_ttl if profile.long_retention else 0,
-            is_long=0 < profile.long_ttl <= ttl,
+            is_long=writes_long,
             minimum=profile.minimum_tokens,
             step=profile.step_tokens,
             prices=(profile.read, profile.write, profile.long_write),

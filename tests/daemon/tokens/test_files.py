@@ -243,7 +243,7 @@ def test_only_some_files_need_the_extra_and_its_absence_is_one_line(file, tmp_pa
         rcd = daemon.start().client()
         assert counts(rcd, file) == {2}
         file.write_text(json.dumps(SHAPES["NFC"][0]))
-        with pytest.raises(BadRequest, match=r"^.*pip install '.*\[tokenizers\]'$"):
+        with pytest.raises(BadRequest, match=r"^.*pip install '.*\[tokenizers\]'`$"):
             rcd.count_tokens("ab", tokenizer=file)
 
 
