@@ -22,6 +22,7 @@ PROGRAM = """
 import asyncio, ctypes, os, select, selectors, socket, sys, warnings
 import openai
 loop = asyncio.SelectorEventLoop(selectors.SelectSelector())
+loop.run_until_complete(asyncio.to_thread(str))  # a pool is sized by this system's own call
 sdk = openai.OpenAI(api_key="made-up", base_url=sys.argv[2], max_retries=0)
 messages = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Hi"}]
 sdk.chat.completions.create(model="m", messages=messages)  # it imports what it needs
