@@ -17,10 +17,10 @@ class _BotoReply:
         return bytes(self.http.content)
 
 
-def wrap_boto(sdk: Any, chat: SessionRef, warm_seconds: float) -> Any:
+def wrap_boto(sdk: Any, chat: SessionRef) -> Any:
     """Not by botocore's events: they belong to the original too, and cannot resend a new body."""
     original = vars(sdk).get("without_rcd", sdk)
-    carrier = Carrier(chat, BlockingRunner(chat.core), warm_seconds)
+    carrier = Carrier(chat, BlockingRunner(chat.core))
 
     def make_request(operation: Any, request: dict[str, Any], context: Any) -> tuple[Any, Any]:
         given = {name.lower(): value for name, value in request["headers"].items()}

@@ -72,7 +72,6 @@ class Carrier(NamedTuple):
 
     chat: SessionRef  # with `fallback`; if it has no name, each request finds its own
     runner: Runner
-    warm_seconds: float = 0
     codec: Codec = STANDARD_JSON
 
     def exchange(self, method: str, url: str, headers: Mapping[str, str]) -> "Exchange | None":
@@ -121,12 +120,14 @@ class Exchange:
                 # ChatGPT's own backend names no type for its streams.
                 kind = reply.content_type or ("text/event-stream" if body.get("stream") else "")
                 self.tap = tap_for(kind, carrier.codec.loads, is_ours)
-                if carrier.warm_seconds:
+                if carrier.chat.warm_seconds:
                     renew = partial(self._renew, send, headers)
                     sent = SentRequest(
                         self._route, prepared, len(content), started, self.tap, renew
                     )
-                    carrier.chat.core.state(Warmer).keep(sent, carrier.runner, carrier.warm_seconds)
+                    carrier.chat.core.state(Warmer).keep(
+                        sent, carrier.runner, carrier.chat.warm_seconds
+                    )
             if reply.status < 400:
                 break
             steps = record_error(self._chat, prepared, reply.status, await reply.read())

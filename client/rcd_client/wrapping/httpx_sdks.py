@@ -14,12 +14,12 @@ from rcd_client.wrapping.runners import AwaitingRunner, BlockingRunner, run_now
 from rcd_protocol.errors import BadRequest
 
 
-def wrap_stainless(sdk: Any, chat: SessionRef, warm_seconds: float) -> Any:
+def wrap_stainless(sdk: Any, chat: SessionRef) -> Any:
     """For `openai` and `anthropic`, which the same generator wrote."""
-    return sdk.with_options(http_client=_wrap_http(sdk._client, chat, warm_seconds))
+    return sdk.with_options(http_client=_wrap_http(sdk._client, chat))
 
 
-def wrap_genai(sdk: Any, chat: SessionRef, warm_seconds: float) -> Any:
+def wrap_genai(sdk: Any, chat: SessionRef) -> Any:
     api = copy.copy(sdk._api_client)
     options = api._http_options
     if (
@@ -34,8 +34,8 @@ def wrap_genai(sdk: Any, chat: SessionRef, warm_seconds: float) -> Any:
             "wrap needs a google-genai client that sends with httpx; "
             "give it `httpx_client` and `httpx_async_client` in its `http_options`"
         )
-    api._httpx_client = _wrap_http(api._httpx_client, chat, warm_seconds)
-    api._async_httpx_client = _wrap_http(api._async_httpx_client, chat, warm_seconds)
+    api._httpx_client = _wrap_http(api._httpx_client, chat)
+    api._async_httpx_client = _wrap_http(api._async_httpx_client, chat)
     # The SDK prefers clients that are named in its options to aiohttp, and never closes them.
     given = {"httpx_client": api._httpx_client, "httpx_async_client": api._async_httpx_client}
     api._http_options = options.model_copy(update=given)
@@ -47,11 +47,11 @@ def wrap_genai(sdk: Any, chat: SessionRef, warm_seconds: float) -> Any:
     return wrapped
 
 
-def _wrap_http(http: Any, chat: SessionRef, warm_seconds: float) -> Any:
+def _wrap_http(http: Any, chat: SessionRef) -> Any:
     http = getattr(http, "without_rcd", http)
     if hasattr(http, "aclose"):
-        return _AsyncHttp(http, Carrier(chat, AwaitingRunner(chat.core), warm_seconds))
-    return _BlockingHttp(http, Carrier(chat, BlockingRunner(chat.core), warm_seconds))
+        return _AsyncHttp(http, Carrier(chat, AwaitingRunner(chat.core)))
+    return _BlockingHttp(http, Carrier(chat, BlockingRunner(chat.core)))
 
 
 class _HttpxReply:

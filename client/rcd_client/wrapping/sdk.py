@@ -28,4 +28,4 @@ def wrap(sdk: Sdk, chat: SessionRef) -> Sdk:
             "wrap takes a client of openai, anthropic, google-genai or boto3's bedrock-runtime, "
             f"and got {type(sdk).__name__}"
         )
-    return cast(Sdk, wrapper(sdk, chat, chat.warm_seconds))
+    return cast(Sdk, wrapper(sdk, chat))

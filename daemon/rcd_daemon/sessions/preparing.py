@@ -190,7 +190,7 @@ class Preparation:
             ttl = min(ttl, situation.lifetime)  # the host's longer one may cover only its prompt
         tried = earlier.sent if earlier and earlier.usage and earlier.model == turn.model else ()
         turn = turn._replace(
-            history=conversation.history.digest_of(len(conversation.history)),
+            history=conversation.history.digest,
             is_altered=bool(dialect.edits or dialect.new_headers),
             sent=sorted(writer.sent),
             untried=sorted(writer.sent.difference(tried)),

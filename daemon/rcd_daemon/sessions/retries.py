@@ -45,9 +45,11 @@ def after_success(session: SessionState, turn: int) -> Ruling:
 
 def claim(session: SessionState, conversation: Conversation, turn: int) -> SessionState | None:
     """The session with `turn` noted as a second try, if this request is waiting for one."""
+    if not session.retries:
+        return None
+    request = conversation.history.digest, conversation.endpoint, conversation.model
     for retry in session.retries:
-        history = conversation.history.digest_of(len(conversation.history))
-        if retry[:3] == (history, conversation.endpoint, conversation.model) and not retry.second:
+        if retry[:3] == request and not retry.second:
             retries = [r._replace(second=turn) if r is retry else r for r in session.retries]
             return session._replace(retries=retries)
     return None

@@ -334,8 +334,7 @@ def _index_keys(reading: Reading) -> list[bytes]:
         keys = [notes.response_key(reading.dialect.previous_response())]
     else:
         keys = notes.index_keys(history)
-    whole = history.digest_of(len(history))
-    return [*keys, notes.retry_key(conversation.endpoint, conversation.model, whole)]
+    return [*keys, notes.retry_key(conversation.endpoint, conversation.model, history.digest)]
 
 
 def _inherit_turns(source: Workspace, heir: Workspace) -> None:

@@ -46,7 +46,7 @@ class Proxy:
         self._held_bytes = 0
         self._rcd = rcd or AsyncClient(timeout=DAEMON_SECONDS)
         chat = self._rcd.session(None, fallback=True, **options)._target
-        self._carrier = Carrier(chat, AwaitingRunner(chat.core), chat.warm_seconds, QUICK_JSON)
+        self._carrier = Carrier(chat, AwaitingRunner(chat.core), QUICK_JSON)
 
     def add(self, upstream: str) -> str:
         """The base URL that leads to `upstream`. The proxy must have been entered."""

@@ -52,6 +52,10 @@ class History:
     def has(self, trait: Trait, start: int = 0, end: int | None = None) -> bool:
         return any(traits & trait.value for traits in set(self.traits[start:end]))
 
+    @property
+    def digest(self) -> bytes:
+        return self.digest_of(len(self))
+
     def digest_of(self, position: int) -> bytes:
         return digest_bytes(self.digests[: position * DIGEST_SIZE])
 
