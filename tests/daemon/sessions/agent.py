@@ -21,6 +21,7 @@ PROMPT = "You are a careful coding agent.\n\n## Rules\n" + "\n".join(
 
 
 # Long enough to tell one conversation from another.
+PLAN = "\n\n## Plan mode\nDo not modify files."
 TASK = (
     "Tidy the project. Start with the modules that have no tests, and write down what each is for. "
     "Then remove what nothing calls, and run the tests after each step. Tell me when you are done, "
@@ -192,3 +193,7 @@ def skills_block(numbers):
         for n in numbers
     )
     return f"<available_skills>\n{skills}</available_skills>"
+
+
+def trusted(rcd, *args, **options):
+    return Agent(rcd, *args, trust_user=True, **options)
