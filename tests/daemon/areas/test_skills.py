@@ -146,7 +146,7 @@ def test_public_skills_load_as_yaml_reads_them_or_are_reported(rcd):
     root = Path(os.environ["SKILLS_CORPUS"])
     files = {str(path) for path in root.rglob("SKILL.md")}
     listing = rcd.list_skills([root])
-    assert len(listing.skills) > len(files) / 2
+    assert len(listing.skills) >= 1000
     assert files <= {each.path for each in (*listing.skills, *listing.problems)}
     for each in listing.skills:
         block = Path(each.path).read_text().split("\n---")[0]

@@ -43,8 +43,7 @@ def test_no_conversation_with_pauses_is_dearer(direct, seeds, endpoint):
                 judge.wait(chance.choice(pauses))
                 story.now = max(story.now, datetime.fromtimestamp(direct.now))
                 story.step(judge, endpoint)
-            # A marker is a bet on the next pause, and random pauses can make a run of them lose.
-            assert_at_most(1.1 if "claude" in endpoint.model else 1.02, judge)
+            assert_at_most(1.02, judge)
 
 
 @every_endpoint
