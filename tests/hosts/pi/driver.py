@@ -290,7 +290,8 @@ class Pi:
         finally:
             self._process.kill()
         self._reader.join()
-        assert not [event for event in self.events if event["type"] == "extension_error"]
+        errors = [event for event in self.events if event["type"] == "extension_error"]
+        assert not errors, errors
 
     def __enter__(self):
         return self
