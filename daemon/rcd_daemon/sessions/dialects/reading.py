@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 from cachetools import LRUCache
 
@@ -16,6 +16,7 @@ from rcd_protocol.methods.sessions import PROMPT_CHARACTERS, PROMPT_LINES
 from ..engine.conversation import Area, Conversation, Mark, Tool, Trait
 from ..engine.hashing import digest, digest_bytes
 from ..engine.prompt.view import Prompt
+from ..record import Record
 from .base import Dialect, Json, NotUnderstood, Path, unmarked
 from .history import Hashed
 
@@ -32,7 +33,7 @@ def _size_of(tools: list[Tool]) -> int:
 _described: LRUCache[tuple[str, bytes], list[Tool]] = LRUCache(2 * MEBIBYTE, _size_of)
 
 
-class HostMarker(NamedTuple):
+class HostMarker(Record):
     mark: Mark
     block: Path  # empty for the body itself
     key: str

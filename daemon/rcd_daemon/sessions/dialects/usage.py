@@ -5,6 +5,7 @@ from typing import Any
 from rcd_protocol.errors import BadRequest
 
 from ..engine.state import Usage
+from ..record import replace
 
 _MOST_TOKENS = 1 << 40
 _OUTPUT = (
@@ -12,6 +13,7 @@ _OUTPUT = (
     "completionTokens",
     *("candidatesTokenCount", "candidates_token_count", "total_output_tokens"),
 )
+_SUMMED = ("total", "read", "written", "written_long", "output")
 _THOUGHTS = ("thoughtsTokenCount", "thoughts_token_count", "total_thought_tokens")
 _WRITTEN_LONG = (
     "cache_creation.ephemeral_1h_input_tokens",
@@ -39,15 +41,15 @@ def _with_iterations(usage: dict[str, Any]) -> Usage:
     whole = _parse(usage)
     listed, served = usage.get("iterations"), usage.get("server_tool_use")
     if whole.total is not None and isinstance(served, dict) and any(served.values()):
-        whole = whole._replace(context=0)
+        whole = replace(whole, context=0)
     for iteration in listed if isinstance(listed, list) else ():
         if not isinstance(iteration, dict) or (one := _parse(iteration)).total is None:
             continue
         if iteration.get("type") == "compaction":
-            sums = [(a or 0) + (b or 0) for a, b in zip(whole[:-1], one[:-1], strict=True)]
-            whole = Usage(*sums[:5], context=whole.context)  # type: ignore[misc]
+            sums = {n: (getattr(whole, n) or 0) + (getattr(one, n) or 0) for n in _SUMMED}
+            whole = Usage(**sums, context=whole.context)
         else:
-            whole = whole._replace(context=one.total)
+            whole = replace(whole, context=one.total)
     return whole
 
 

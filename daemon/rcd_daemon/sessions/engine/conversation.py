@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 from ..profiles import Profile
+from ..record import Record
 from .hashing import DIGEST_SIZE, digest_bytes
 from .prompt import facts
 from .prompt.change import Change
@@ -70,7 +71,7 @@ class History:
         return self.speakers.rfind(Speaker.MODEL, 0, self.end) + 1
 
 
-class Tool(NamedTuple):
+class Tool(Record):
     name: str
     digest: bytes  # whatever the order of its keys
     size: int
@@ -90,7 +91,7 @@ WHOLE = 1 << 40
 BEFORE_UPDATES = WHOLE - 1
 
 
-class Mark(NamedTuple):
+class Mark(Record, order=True):
     """A place for a cache marker. Marks sort in the order in which a provider reads them."""
 
     area: int
@@ -131,7 +132,7 @@ class Conversation:
         return "\n".join(self.texts_of(position)).split("\n")
 
 
-class Options(NamedTuple):
+class Options(Record):
     style: Style = Style("lines")
     churn: bool = True
     volatile: tuple[str, ...] = ()
@@ -151,7 +152,7 @@ class Hearsay(NamedTuple):
     one_shots: int = 0  # see `sharing.one_shots_after`
 
 
-class Situation(NamedTuple):
+class Situation(Record):
     conversation: Conversation
     profile: Profile
     options: Options

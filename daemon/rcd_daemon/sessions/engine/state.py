@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from types import MappingProxyType
-from typing import Any, NamedTuple
+from typing import Any
 
+from ..record import Record
 from .conversation import Carrier, Mark, Tool
 from .prompt.change import Patch, patched
 from .prompt.facts import Need, Trends
@@ -12,7 +13,7 @@ from .prompt.view import Style
 NOTHING: Mapping[Any, Any] = MappingProxyType({})
 
 
-class Pin(NamedTuple):
+class Pin(Record):
     id: str
     parts: Sequence[str | None]  # None where the host's block is left out
     layout: Sequence[str]
@@ -26,7 +27,7 @@ class Pin(NamedTuple):
         return "\n".join(part for part in self.parts if part is not None)
 
 
-class ToolSet(NamedTuple):
+class ToolSet(Record):
     """The tools at the head of a branch's requests."""
 
     id: str
@@ -34,7 +35,7 @@ class ToolSet(NamedTuple):
     tools: Sequence[Tool]
 
 
-class Update(NamedTuple):
+class Update(Record):
     id: str
     position: int  # it follows this many messages
     carrier: Carrier
@@ -51,7 +52,7 @@ class Update(NamedTuple):
     is_partial: bool = False  # what it told is known only together with the updates after it
 
 
-class Habits(NamedTuple):
+class Habits(Record):
     """What a branch's requests have kept of the one before."""
 
     prompt_odds: float = 0.5
@@ -65,7 +66,7 @@ class Habits(NamedTuple):
     winnings: float = 0  # of markers, in tokens
 
 
-class Evidence(NamedTuple):
+class Evidence(Record):
     """What the provider's usage has shown."""
 
     bytes_per_token: float = 4
@@ -76,7 +77,7 @@ class Evidence(NamedTuple):
     lapses: bool = False  # the cache did not outlast the latest pause beyond its promised life
 
 
-class Branch(NamedTuple):
+class Branch(Record):
     """One line of conversation on one endpoint and model, as of its latest request."""
 
     turn: int
@@ -114,14 +115,14 @@ class Branch(NamedTuple):
         return patched(self.pin.text.split("\n"), (u.patch for u in updates if u.patch))
 
 
-class FreezeState(NamedTuple):
+class FreezeState(Record):
     pin: Pin | None = None
     update: bytes | None = None  # a hash of the last update, once there has been one
     unconfirmed: bool = False  # no caller is known to have received it
     changed_calls: Sequence[str] = ()
 
 
-class Retry(NamedTuple):
+class Retry(Record):
     """A refused request, which is to go again as the host wrote it."""
 
     history: bytes
@@ -131,8 +132,12 @@ class Retry(NamedTuple):
     refused: int  # the turn of the first try
     second: int = 0  # and of the second, once there is one
 
+    @property
+    def request(self) -> tuple[bytes, str, str]:
+        return self.history, self.endpoint, self.model
 
-class SessionState(NamedTuple):
+
+class SessionState(Record):
     enabled: bool = True
     agent: str = ""
     branches: Sequence[Branch] = ()  # the latest comes last
@@ -145,7 +150,7 @@ class SessionState(NamedTuple):
     sections: Sequence[str] = ()  # those of its prompt that advice may name
 
 
-class Usage(NamedTuple):
+class Usage(Record):
     total: int | None = None  # of input, over all of the provider's iterations
     read: int | None = None  # None where the provider says nothing of its cache
     written: int = 0
@@ -154,7 +159,7 @@ class Usage(NamedTuple):
     context: int | None = None  # the size of the prompt, where that is not `total`; 0 if unknown
 
 
-class Estimate(NamedTuple):
+class Estimate(Record):
     """How the request that was not sent would have met the cache, in bytes from its start."""
 
     size: int
@@ -174,7 +179,7 @@ class Estimate(NamedTuple):
     ends_alike: bool = True  # both leave the cache at the same place, for the same time
 
 
-class Remedy(NamedTuple):
+class Remedy(Record):
     """A change that would have prevented a miss, and the request that it would give, in bytes."""
 
     kind: str
@@ -184,7 +189,7 @@ class Remedy(NamedTuple):
     replayed: int = 0
 
 
-class Turn(NamedTuple):
+class Turn(Record):
     """One prepared request, and what came of it."""
 
     id: int

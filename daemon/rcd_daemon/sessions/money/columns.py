@@ -107,7 +107,8 @@ def _columns(turn: Turn, usage: Usage) -> Iterator[tuple[str, Tokens]]:
 def _remedied(turn: Turn, real: Tokens, miss: Miss) -> Iterator[tuple[str, Tokens]]:
     if not ((remedy := turn.remedy) and miss.avoidable):
         return
-    rest, added, replayed = (round(size * real.input / max(turn.size, 1)) for size in remedy[2:])
+    sizes = remedy.rest, remedy.added, remedy.replayed
+    rest, added, replayed = (round(size * real.input / max(turn.size, 1)) for size in sizes)
     read = min(real.input + added - rest, real.read + (miss.tokens or 0))
     fresh = real.input + added - read
     # A request that reads its history also pays to write what is new in it.

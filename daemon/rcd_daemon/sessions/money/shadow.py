@@ -11,6 +11,7 @@ from typing import NamedTuple
 from ..engine.conversation import Area, Situation
 from ..engine.hashing import common_length
 from ..notes import DAY
+from ..record import Record
 from ..store.keeper import Workspace
 from .sketch import WIDTH, Place, Sketch
 
@@ -29,7 +30,7 @@ class Strand(NamedTuple):
     was_sent: bool  # the provider got the same bytes up to its end
 
 
-class Found(NamedTuple):
+class Found(Record):
     read: Place
     sent: Place  # how much of that the request that is really sent should read too
 

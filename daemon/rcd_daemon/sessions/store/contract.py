@@ -11,6 +11,8 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from types import MappingProxyType
 from typing import NamedTuple, Protocol
 
+from ..record import Record
+
 ABSENT = 0  # the version of a session that does not exist
 HEAD = "head"  # the row that every session has
 TURNS_KEPT = 2000
@@ -20,7 +22,7 @@ TALLY_SECONDS = 400 * DAY
 SHARE = 0.25  # of a full store, which notes may keep, and tallies too
 
 
-class Known(NamedTuple):
+class Known(Record):
     """What the caller has of a session."""
 
     version: int = ABSENT
@@ -29,7 +31,7 @@ class Known(NamedTuple):
     era: int = 0
 
 
-class Snapshot(NamedTuple):
+class Snapshot(Record):
     version: int
     rows: dict[str, bytes] | None  # None if the version is the one that the reader has
     notes: dict[bytes, bytes]
@@ -55,7 +57,7 @@ class Tally(NamedTuple):
     counts: Mapping[str, int]  # in a commit, what to add to each sum
 
 
-class Commit(NamedTuple):
+class Commit(Record):
     rows: Mapping[str, bytes]
     dropped_rows: Sequence[str]
     turns: Sequence[tuple[int, bytes]]

@@ -5,8 +5,10 @@ and shared by the branches that have it.
 """
 
 import zlib
-from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeVar
+
+from msgspec import structs, to_builtins
 
 from rcd_protocol.limits import MEBIBYTE
 from rcd_protocol.messages import pack, unpack
@@ -30,32 +32,43 @@ from ..engine.state import (
     Update,
     Usage,
 )
+from ..record import Record, replace
 from .contract import HEAD
 
 _RUN = 128 * DIGEST_SIZE
-_REQUIRED = object()
 _TURN_PARTS = {"usage": Usage, "estimate": Estimate, "remedy": Remedy}
 _SQUEEZED = b"\xc1"  # the one byte that opens no MessagePack value
 _CHANGING = (HEAD, "branch ")
 
 Fields = dict[str, Any]
+T = TypeVar("T")
 
 
-def _fields(record: NamedTuple, **instead: Any) -> Fields:
-    defaults = record._field_defaults
-    fields = dict(zip(record._fields, record, strict=True)) | instead
-    return {
-        n: v for n, v in fields.items() if v is not (d := defaults.get(n, _REQUIRED)) and v != d
-    }
+def _fields(record: Record, **instead: Any) -> Fields:
+    fields: Fields = to_builtins(structs.replace(record, **instead), builtin_types=(bytes,))
+    return fields
 
 
-def _each(records: Any) -> list[Fields] | tuple[()]:
-    return [_fields(record) for record in records] or ()
+def _tool_fields(tools: Sequence[Tool]) -> list[Fields]:
+    """A definition is whatever the host sent, so it is stored untouched."""
+    return [_fields(tool, definition=None) | {"definition": tool.definition} for tool in tools]
+
+
+def _tool_set_fields(tools: ToolSet) -> Fields:
+    return _fields(tools, tools=()) | {"tools": _tool_fields(tools.tools)}
+
+
+def _update_fields(update: Update) -> Fields:
+    added = {"added_tools": _tool_fields(update.added_tools)} if update.added_tools else {}
+    return _fields(update, added_tools=()) | added
+
+
+def _pin_fields(pin: Pin) -> Fields:
+    return _fields(pin, asked=pin.asked._asdict(), style=pin.style._asdict())
 
 
 def pack_turn(turn: Turn) -> bytes:
-    parts = {name: _fields(part) for name in _TURN_PARTS if (part := getattr(turn, name))}
-    return pack(_fields(turn, kept_warm=_each(turn.kept_warm), **parts))
+    return pack(_fields(turn))
 
 
 def unpack_turn(data: bytes) -> Turn:
@@ -76,57 +89,29 @@ class Rows:
 
     def add_session(self, session: SessionState) -> None:
         pin = session.frozen.pin
-        frozen = _fields(session.frozen, pin=pin and self._pin(pin))
+        frozen = _fields(session.frozen, pin=pin and self._fixed(f"pin {pin.id}", _pin_fields, pin))
         turns = [self._branch(branch) for branch in session.branches]
-        head = _fields(session, branches=turns, frozen=frozen, retries=_each(session.retries))
-        self.new[HEAD] = pack(head)
+        self.new[HEAD] = pack(_fields(session, branches=turns, frozen=frozen))
 
-    def _row(self, key: str, fields: Callable[[], object]) -> str:
+    def _fixed(self, key: str, fields: Callable[[T], object], value: T) -> str:
         if key not in self._stored and key not in self.new:
-            self.new[key] = pack(fields())
+            self.new[key] = pack(fields(value))
         self.used.add(key)
         return key
-
-    def _pin(self, pin: Pin) -> str:
-        def fields() -> Fields:
-            styles = {"asked": _fields(pin.asked), "style": _fields(pin.style)}
-            return _fields(pin, cuts=_each(pin.cuts), **styles)
-
-        return self._row(f"pin {pin.id}", fields)
-
-    def _update(self, update: Update) -> str:
-        key = f"update {update.id}"
-        return self._row(key, lambda: _fields(update, added_tools=_each(update.added_tools)))
-
-    def _run(self, digests: bytes) -> str:
-        return self._row(_run_key(digests), lambda: digests)
 
     def _branch(self, branch: Branch) -> int:
         known, keys = self._known.get(branch.turn, (None, []))
         if known is not branch:
-            tools, history = branch.tools, branch.history
-            runs = list(map(self._run, _runs(history)))
-            fields = _fields(
-                branch,
-                pin=self._pin(branch.pin),
-                tools=self._row(
-                    f"tools {tools.id}", lambda: _fields(tools, tools=_each(tools.tools))
-                ),
-                updates=[self._update(update) for update in branch.updates],
-                history={"runs": runs, "rest": history[len(runs) * _RUN :]},
-                trends={key: _fields(trend) for key, trend in branch.trends.items()},
-                habits=_fields(branch.habits),
-                evidence=_fields(branch.evidence),
-                marks=_each(branch.marks),
+            fixed, history = self._fixed, branch.history
+            pin = fixed(f"pin {branch.pin.id}", _pin_fields, branch.pin)
+            tools = fixed(f"tools {branch.tools.id}", _tool_set_fields, branch.tools)
+            updates = [fixed(f"update {u.id}", _update_fields, u) for u in branch.updates]
+            runs = [fixed(_run_key(run), bytes, run) for run in _runs(history)]
+            parted = {"runs": runs, "rest": history[len(runs) * _RUN :]}
+            keys = [f"branch {branch.turn}", pin, tools, *updates, *runs]
+            self.new[keys[0]] = pack(
+                _fields(branch, pin=pin, tools=tools, updates=updates, history=parted)
             )
-            keys = [
-                f"branch {branch.turn}",
-                fields["pin"],
-                fields["tools"],
-                *fields["updates"],
-                *runs,
-            ]
-            self.new[keys[0]] = pack(fields)
         self.used.update(keys)
         self.branches[branch.turn] = branch, keys
         return branch.turn
@@ -207,8 +192,8 @@ def _style(fields: Fields) -> Style:
 
 def _pin(fields: Fields) -> Pin:
     cuts = [Mark(**cut) for cut in fields.get("cuts", ())]
-    return Pin(**fields)._replace(
-        asked=_style(fields["asked"]), style=_style(fields["style"]), cuts=cuts
+    return replace(
+        Pin(**fields), asked=_style(fields["asked"]), style=_style(fields["style"]), cuts=cuts
     )
 
 
