@@ -1,8 +1,10 @@
-"""Sends the daemon only the messages that differ from a session's previous request.
+"""Sends the daemon only what differs from a session's previous request.
 
-Messages are compared in packed form, so one that the host changed in place is seen to differ.
+Messages and tools are compared in packed form, so one that the host changed in place is seen to
+differ.
 """
 
+from collections.abc import Iterable
 from itertools import compress, count
 from operator import ne
 from typing import Any, NamedTuple
@@ -13,15 +15,17 @@ from rcd_protocol.errors import BadRequest
 
 _BYTES = 16 * limits.MEBIBYTE
 _LEAST_BYTES = _BYTES // 128  # so that tiny sessions are bounded in number too
+_TOOL_FIELDS = ("tools", "toolConfig", "config")
 
 
 class Sent(NamedTuple):
     request: int | None
-    packed: list[bytes]
+    messages: list[bytes]
+    fields: dict[str, bytes]
     size: int
 
 
-NOTHING = Sent(None, [], 0)
+NOTHING = Sent(None, [], {}, 0)
 
 
 class LastSent(dict[str, Sent]):
@@ -30,8 +34,8 @@ class LastSent(dict[str, Sent]):
     def take(self, session: str) -> Sent:
         return self.pop(session, NOTHING)
 
-    def put(self, session: str, request: int, packed: list[bytes]) -> None:
-        self[session] = Sent(request, packed, sum(map(len, packed)) + _LEAST_BYTES)
+    def put(self, session: str, sent: Sent) -> None:
+        self[session] = sent
         if len(self) > 1:
             size = 0
             for name, entry in reversed(list(self.items())):
@@ -40,12 +44,28 @@ class LastSent(dict[str, Sent]):
                     self.pop(name, None)
 
 
-def delta(before: Sent, items: list[Any]) -> tuple[dict[str, Any], list[bytes]]:
-    """The `delta` argument of `prepare_request`, and `items` packed."""
-    try:
-        packed = list(map(packer(), items))
-    except (TypeError, ValueError) as error:
-        raise BadRequest(f"cannot send this value: {error}") from None
-    keep = min(len(before.packed), len(packed))
-    changed = {n: items[n] for n in compress(count(), map(ne, before.packed, packed))}
-    return {"base": before.request, "keep": keep, "changed": changed, "added": items[keep:]}, packed
+class Delta:
+    """A body as it stands now. `key` is the field that lists its messages."""
+
+    def __init__(self, body: dict[str, Any], key: str) -> None:
+        self._body, self._key, pack = body, key, packer()
+        try:
+            self._messages = list(map(pack, body[key]))
+            self._fields = {name: pack(body[name]) for name in _TOOL_FIELDS if name in body}
+        except (TypeError, ValueError) as error:
+            raise BadRequest(f"cannot send this value: {error}") from None
+
+    def since(self, before: Sent) -> dict[str, Any]:
+        """The `body` and `delta` arguments of `prepare_request`."""
+        items, keep = self._body[self._key], min(len(before.messages), len(self._messages))
+        changed = {n: items[n] for n in compress(count(), map(ne, before.messages, self._messages))}
+        same = [name for name, data in before.fields.items() if self._fields.get(name) == data]
+        delta = {"base": before.request, "keep": keep, "changed": changed, "added": items[keep:]}
+        body = self._body | dict.fromkeys([self._key, *same])
+        return {"body": body, "delta": delta | {"same": same}}
+
+    def as_sent(self, request: int, held: Iterable[str]) -> Sent:
+        """`held` are the fields that the daemon has kept."""
+        fields = {name: self._fields[name] for name in held if name in self._fields}
+        size = sum(map(len, self._messages)) + sum(map(len, fields.values())) + _LEAST_BYTES
+        return Sent(request, self._messages, fields, size)

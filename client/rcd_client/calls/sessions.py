@@ -8,7 +8,7 @@ from types import MappingProxyType
 from typing import Any, Literal, NamedTuple, Protocol, TypedDict, Unpack
 
 from rcd_client.core import Core
-from rcd_client.session_delta import NOTHING, LastSent, delta
+from rcd_client.session_delta import NOTHING, Delta, LastSent
 from rcd_client.steps import Request, Steps, ask
 from rcd_protocol import messages, methods
 from rcd_protocol.edits import edited
@@ -242,16 +242,13 @@ def _send(chat: SessionRef, body: Any, args: dict[str, Any]) -> Steps[Any]:
     key = APIS[args["api"]]
     if not (isinstance(body, dict) and isinstance(body.get(key), list)):
         return (yield Request("prepare_request", args | {"body": body}))
-    latest, name = chat.core.state(LastSent), chat.name or ""
+    latest, name, delta = chat.core.state(LastSent), chat.name or "", Delta(body, key)
     for before in (latest.take(name), NOTHING):
-        changes, packed = delta(before, body[key])
-        reply = yield Request(
-            "prepare_request", args | {"body": body | {key: None}, "delta": changes}
-        )
+        reply = yield Request("prepare_request", args | delta.since(before))
         if "resend" not in reply:
             break
     if reply["request"] and not reply["skipped"]:
-        latest.put(name, reply["request"], packed)
+        latest.put(name, delta.as_sent(reply["request"], reply.get("holds", ())))
     return reply
 
 

@@ -26,7 +26,7 @@ def lessons_key(endpoint: str, model: str) -> bytes:
 
 def one_shots_key(conversation: Conversation) -> bytes:
     """How many conversations with tools, or without, have opened since one last went on."""
-    return _key("one-shots", conversation.endpoint, conversation.model, bool(conversation.tools()))
+    return _key("one-shots", conversation.endpoint, conversation.model, bool(conversation.tools))
 
 
 def family_key(conversation: Conversation, options: Options) -> bytes:

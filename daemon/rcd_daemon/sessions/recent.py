@@ -1,7 +1,7 @@
-"""Each client's latest messages, in memory only, so that its next request need not repeat them."""
+"""Each client's latest request, in memory only, so that its next need not repeat what stays."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import Any
 
@@ -10,17 +10,20 @@ from cachetools import LRUCache
 from rcd_protocol.errors import BadRequest
 from rcd_protocol.limits import MEBIBYTE
 
-from .dialects.history import Hashed
+from .dialects.reading import Reading
 
 _BYTES = 32 * MEBIBYTE
 _MESSAGE_OVERHEAD = 600  # of a decoded message over its packed form
+_PROMPT_COPIES = 4  # its lines and its compacted form are kept with it
+_TOOL_OVERHEAD = 4  # times their packed form
 _RESTART_SECONDS = 0.05  # less than any takes
 
 
 @dataclass(slots=True)
 class Held:
     messages: list[Any]
-    hashed: Hashed | None = None
+    fields: dict[str, Any] = field(default_factory=dict)  # of the body: those with its tools
+    reading: Reading | None = None
     session: str = ""
     size: int = 0
 
@@ -42,11 +45,21 @@ class Recent:
                 raise BadRequest("prepare_request: delta changes a message that it does not keep")
             held.messages[index] = message
         held.messages += delta["added"]
+        same = delta.get("same", ())
+        if not held.fields.keys() >= set(same):
+            raise BadRequest("prepare_request: delta names a field that the daemon does not hold")
+        held.fields = {name: held.fields[name] for name in same}
         return held
 
-    def hold(self, asked: str | None, request: int, held: Held, size: int) -> None:
+    def hold(self, asked: str | None, request: int, held: Held, reading: Reading) -> None:
         """`asked` is the session that the client named, if it named one."""
-        held.size = size + _MESSAGE_OVERHEAD * len(held.messages)
+        held.reading = reading
+        held.size = (
+            reading.hashed.bytes
+            + _MESSAGE_OVERHEAD * len(held.messages)
+            + _PROMPT_COPIES * sum(map(len, reading.conversation.prompt.parts))
+            + _TOOL_OVERHEAD * reading.tools.bytes
+        )
         # An id is a time in microseconds. One that followed a faster clock than this one may have
         # been another conversation's before a restart, whose client would then get these messages.
         is_unique = asked is not None or request < (self._clock() + _RESTART_SECONDS) * 1e6

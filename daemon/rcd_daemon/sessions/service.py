@@ -133,7 +133,7 @@ class Sessions:
         if delta and type(body) is dict:
             if not (held := self._recent.take(session, delta)):
                 return {"resend": True}
-            body = body | {APIS[api]: held.messages}
+            body = body | held.fields | {APIS[api]: held.messages}
         model = kind.model_of(body, endpoint)[:_MODEL_CHARACTERS] if type(body) is dict else ""
         lowered = None if headers is None else {name.lower(): v for name, v in headers.items()}
         reading, skipped = None, "the session is disabled"
@@ -141,7 +141,7 @@ class Sessions:
             if type(body) is not dict:
                 raise NotUnderstood("the body is not a map")
             reading = Reading(
-                kind(body, endpoint, lowered), url, model, held.hashed if held else None
+                kind(body, endpoint, lowered), url, model, held.reading if held else None
             )
         except NotUnderstood as reason:
             skipped = str(reason)
@@ -178,11 +178,13 @@ class Sessions:
             guarded=[notes.asked_key(session, reading.conversation)] if reading else (),
         )
         request = None if result.turn.inherited else result.turn.id
-        if held and reading and request and not result.skipped:
-            held.hashed, held.session = reading.hashed, name
-            self._recent.hold(session, request, held, reading.size)
         reply: dict[str, Any] = {"session": name, "request": request, "skipped": result.skipped}
         reply |= {"headers": dict(result.headers or {}), "cache": result.cache}
+        if held and reading and request and not result.skipped:
+            with_tools = {reading.tools.path[0]} - {APIS[api]}
+            held.session, held.fields = name, {k: v for k, v in body.items() if k in with_tools}
+            self._recent.hold(session, request, held, reading)
+            reply["holds"] = list(held.fields)
         if request is None:
             reply["warmup"] = result.turn.id
         return reply | (

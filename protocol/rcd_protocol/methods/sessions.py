@@ -54,11 +54,13 @@ _TAKES = Type(
 )
 
 _DELTA = Type(
-    "a map of base (an integer or nil), keep (an integer), changed (a map) and added (a list)",
+    "a map of base (an integer or nil), keep (an integer), changed (a map), added (a list) "
+    "and perhaps same (a list of strings)",
     lambda value: (
         type(value) is dict
         and type(value.get("base", "")) in (int, type(None))
         and [type(value.get(key)) for key in ("keep", "changed", "added")] == [int, dict, list]
+        and STRS.accepts(value.get("same", []))
     ),
 )
 

@@ -4,7 +4,6 @@ The defaults spell things as OpenAI's chat API does, and each dialect overrides 
 otherwise.
 """
 
-import copy
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, ClassVar, Self
 
@@ -71,7 +70,8 @@ class Dialect(Draft):
 
     def copy(self) -> Self:
         """A draft of the same body, so that this one stays as it is."""
-        twin = copy.copy(self)
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
         Draft.__init__(twin, self.body)
         twin.new_headers = {}
         return twin
@@ -89,13 +89,12 @@ class Dialect(Draft):
         """The value at a path, or None if a map on the way lacks it."""
         value: Any = self.body
         for step in path:
-            value = (
-                value[step]
-                if type(step) is int
-                else value.get(step)
-                if type(value) is dict
-                else None
-            )
+            if type(step) is int:
+                value = value[step]
+            elif type(value) is dict:
+                value = value.get(step)
+            else:
+                return None
         return value
 
     # Blocks
@@ -141,6 +140,10 @@ class Dialect(Draft):
         for n, message in enumerate(self.messages[: self.lead]):
             if message.get(self.content_key) is not None:
                 yield Holder(self.content_path(n), f"{message['role']} {n}", [self.messages_key, n])
+
+    def texts_of(self, position: int) -> list[str]:
+        content = self.messages[self.lead + position].get(self.content_key)
+        return [block["text"] for block in self.blocks(content) if self.is_text(block)]
 
     def speaker(self, message: Json) -> Speaker:
         role = message.get("role")

@@ -193,9 +193,11 @@ class Writer:
 
     def _write_tools(self) -> None:
         reading, dialect, intents = self._reading, self._dialect, self._intents
-        path, host_markers = reading.tools_path, self.fields.tool_markers
+        path, host_markers = reading.tools.path, self.fields.tool_markers
         if intents.tools.given != reading.conversation.tools_digest:
-            current = dict(zip((t.name for t in reading.tools), reading.listed_tools, strict=False))
+            current = dict(
+                zip((t.name for t in reading.tools.tools), reading.tools.listed, strict=False)
+            )
             tools = [tool.definition or current.get(tool.name) for tool in intents.tools.tools]
             dialect.edit("set", path, list(filter(None, tools)))
             if host_markers:
@@ -204,5 +206,5 @@ class Writer:
             if mark.area == Area.TOOLS:
                 self.fields.mark(path, self.fields.marker(mark), is_tools=True, within=mark.within)
         if intents.allowed is not None:
-            dialect.narrow_tools(reading.listed_tools)
+            dialect.narrow_tools(reading.tools.listed)
             self.sent.add("allowed_tools")

@@ -132,7 +132,7 @@ def _head_drift(
         new_tools, new_prompt = now and not was, False
     if new_tools:
         told = tools.told(branch.tools, branch.updates)
-        return "tools", f"tools changed: {tools.describe_change(told, conversation.tools())}"
+        return "tools", f"tools changed: {tools.describe_change(told, conversation.tools)}"
     if new_prompt and match.change:
         return "system", f"system prompt changed: {_changed_line(match.change)}"
     if new_prompt and turn.is_observed:

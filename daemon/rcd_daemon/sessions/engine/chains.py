@@ -45,13 +45,13 @@ def follow(branch: Branch | None, situation: Situation, holds_updates: bool) -> 
         updates.append(Update("", position, carrier, text=WITHDRAWAL))
     # The chain keeps the tools that were appended to it, too.
     appended = branch and any(update.added_tools for update in branch.updates)
-    narrows = appended and conversation.can_narrow_tools and conversation.tools()
+    narrows = appended and conversation.can_narrow_tools and conversation.tools
     is_marked = branch and branch.marks and profile.caches == "markers" and not conversation.marks
     return Intents(
         Pin("", seen.parts, prompt.layout, asked, asked),
         pin_tools(conversation),
         updates,
         branch.cache_key if branch else family_key(situation),
-        allowed=[tool.name for tool in conversation.tools()] if narrows else None,
+        allowed=[tool.name for tool in conversation.tools] if narrows else None,
         marks=[Mark(Area.MESSAGES, end)] if is_marked and end and profile.breakpoints else [],
     )

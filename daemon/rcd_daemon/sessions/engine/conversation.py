@@ -107,7 +107,7 @@ class Conversation:
     prompt: Prompt
     history: History
     tools_digest: bytes
-    tools: Callable[[], Sequence[Tool]]
+    tools: Sequence[Tool]
     # Whether an update may follow this many messages, by this carrier.
     fits: Callable[[int, Carrier], bool]
     texts_of: Callable[[int], list[str]]  # the text blocks of a message

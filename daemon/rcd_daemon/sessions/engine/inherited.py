@@ -75,10 +75,10 @@ def _latest_prompt(branch: Branch, conversation: Conversation) -> list[str] | No
 
 def _tools(pinned: ToolSet, conversation: Conversation) -> ToolSet:
     """Their order and their exact hashes were stored, but not their definitions."""
-    current = {tool.exact: tool for tool in conversation.tools()}
+    current = {tool.exact: tool for tool in conversation.tools}
     tools = [current.get(tool.exact, tool) for tool in pinned.tools]
     return ToolSet(f"{pinned.id}+", pinned.given, tools)
 
 
 def _are_the_same(pinned: ToolSet, conversation: Conversation) -> bool:
-    return {tool.exact for tool in pinned.tools} == {tool.exact for tool in conversation.tools()}
+    return {tool.exact for tool in pinned.tools} == {tool.exact for tool in conversation.tools}

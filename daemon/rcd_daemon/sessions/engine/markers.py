@@ -220,7 +220,7 @@ class Placer:
         yield end_of(pin)
         if self._route.tools.given != self._conversation.tools_digest:
             # The host's new conversations have its present tools, and so only these in common.
-            pairs = zip(self._route.tools.tools, self._conversation.tools(), strict=False)
+            pairs = zip(self._route.tools.tools, self._conversation.tools, strict=False)
             if same := sum(1 for _ in takewhile(lambda p: p[0].exact == p[1].exact, pairs)):
                 yield Mark(Area.TOOLS, 0, same)
         yield from self._shared

@@ -65,7 +65,7 @@ class _Pace(NamedTuple):
 
 
 def family_of(conversation: Conversation, options: Options) -> bytes:
-    has_tools = bool(conversation.tools())
+    has_tools = bool(conversation.tools)
     words = _OWN_OPENING.split(conversation.prompt.text[:_FAMILY_CHARACTERS])[0]
     if options.style.specific:  # such a section may come right after the first line
         words = words.partition("\n")[0]
@@ -100,7 +100,7 @@ def compare(pin: Pin, situation: Situation) -> Shared:
         "I", [crc32(line.encode(errors="replace")) for line in lines[:_LINES_KEPT]]
     ).tobytes()
     sizes = list(accumulate((len(line) + 1 for line in lines), initial=0))
-    tools_size = sum(tool.size for tool in conversation.tools())
+    tools_size = sum(tool.size for tool in conversation.tools)
 
     def is_worth_a_cut(line: int, after: int = 0) -> bool:
         too_short = cost.is_too_short_to_cache(tools_size + sizes[line], profile)

@@ -24,7 +24,7 @@ class Offer(Record):
 
 
 def pin(conversation: Conversation) -> ToolSet:
-    return ToolSet(conversation.tools_digest.hex(), conversation.tools_digest, conversation.tools())
+    return ToolSet(conversation.tools_digest.hex(), conversation.tools_digest, conversation.tools)
 
 
 def told(pinned: ToolSet, updates: Sequence[Update]) -> dict[str, Tool]:
@@ -42,7 +42,7 @@ def offer(pinned: ToolSet, updates: Sequence[Update], situation: Situation) -> O
     appended = any(update.carrier == "tools" for update in updates)
     if pinned.given == conversation.tools_digest and not appended:
         return Offer()
-    known, current = told(pinned, updates), {tool.name: tool for tool in conversation.tools()}
+    known, current = told(pinned, updates), {tool.name: tool for tool in conversation.tools}
     new = [t for name, t in current.items() if name not in known or known[name].digest != t.digest]
     gone = [tool for name, tool in known.items() if name not in current]
     if not (new or gone or appended):

@@ -50,7 +50,7 @@ def as_written(conversation: Conversation, profile: Profile, marks: dict[Mark, f
     """The host's own request. `marks` are its markers, each with its lifetime."""
     prompt = conversation.prompt
     layers = (
-        _tools(conversation.tools_digest, conversation.tools()),
+        _tools(conversation.tools_digest, conversation.tools),
         _prompt(prompt.digest, prompt.parts, ()),
         _messages(conversation, ()),
     )

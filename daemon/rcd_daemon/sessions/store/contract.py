@@ -27,7 +27,7 @@ class Known(Record):
 
     version: int = ABSENT
     notes: Mapping[bytes, bytes | None] = MappingProxyType({})  # None for one that it lacks
-    rows: Collection[str] = ()  # those that never change, which need not be sent again
+    rows: Collection[str] = ()  # of these, the ones that never change need not be sent again
     era: int = 0
 
 
@@ -69,7 +69,7 @@ class Commit(Record):
 
 class Store(Protocol):
     name: str  # for error messages
-    is_remote: bool  # whether a round trip is worth saving
+    is_remote: bool  # whether a read is dear enough to keep more sessions in memory
 
     def read(self, session: str, known: Known) -> Snapshot:
         """A session and the notes that `known` names. An expired one is absent, without rows."""

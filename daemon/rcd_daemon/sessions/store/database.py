@@ -14,6 +14,7 @@ VERSION = 2
 
 # Another daemon may share the file. Its transactions are short, so a longer wait is a fault.
 _BUSY_SECONDS = 3
+_FAILURES = (sqlite3.Error, OSError)
 
 _SCHEMA = (
     """CREATE TABLE sessions (
@@ -45,32 +46,32 @@ class Database:
 
     @contextmanager
     def transaction(self, writes: bool = True) -> Iterator[sqlite3.Connection]:
-        with self._translating():
-            connection = self._connect()
-            with connection:
+        try:
+            with self._connect() as connection:
                 connection.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
                 self._check_version(connection)
                 yield connection
+        except _FAILURES as error:
+            raise self._failed(error) from None
 
     def erase_log(self) -> None:
         """Deleted rows are zeroed in the file, but the write-ahead log still holds their past."""
-        with self._translating():
-            if self._connect().execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
-                raise StorageError(f"{self.path}: another process keeps the log from being erased")
+        try:
+            is_busy = self._connect().execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
+        except _FAILURES as error:
+            raise self._failed(error) from None
+        if is_busy:
+            raise StorageError(f"{self.path}: another process keeps the log from being erased")
 
     def close(self) -> None:
         if self._connection:
             self._connection.close()
             self._connection = None
 
-    @contextmanager
-    def _translating(self) -> Iterator[None]:
-        try:
-            yield
-        except (sqlite3.Error, OSError) as error:
-            self.close()
-            cause = error.strerror if isinstance(error, OSError) else error
-            raise StorageError(f"{self.path}: {cause}; the file is left as it is") from None
+    def _failed(self, error: Exception) -> StorageError:
+        self.close()
+        cause = error.strerror if isinstance(error, OSError) else error
+        return StorageError(f"{self.path}: {cause}; the file is left as it is")
 
     def _connect(self) -> sqlite3.Connection:
         # Writing on to a file that was deleted or replaced would lose what is acknowledged.

@@ -21,7 +21,6 @@ from .rows import (
     Rows,
     expanded,
     fixed_rows,
-    is_fixed,
     pack_turn,
     squeezed,
     unpack_head,
@@ -33,8 +32,8 @@ T = TypeVar("T")
 
 _CACHED_BYTES = 4 * MEBIBYTE  # as stored; in memory they take several times that
 _LEAST_BYTES = _CACHED_BYTES // 256
-_CACHED_REMOTE_BYTES = 32 * MEBIBYTE
-_CACHED_NOTE_BYTES = 4 * MEBIBYTE
+_REMOTE_FACTOR = 8  # by which more is kept where a read is a round trip
+_CACHED_NOTE_BYTES = MEBIBYTE // 2
 _NOTE_OVERHEAD = 300
 _PATIENCE_SECONDS = 30  # after which no caller is still waiting
 
@@ -53,7 +52,7 @@ class _Loaded:
     lost: float = 0  # as in `Snapshot`
 
     def known(self, notes: Mapping[bytes, bytes | None]) -> Known:
-        return Known(self.version, notes, list(filter(is_fixed, self.sizes)), self.era)
+        return Known(self.version, notes, self.sizes.keys(), self.era)
 
     def advanced(self, snapshot: Snapshot) -> "_Loaded":
         """The session at a later version, with the rows that both have in common."""
@@ -99,6 +98,12 @@ class Workspace:
         is_same = self.state is self.loaded.state and not (self.new_turns or self.new_notes)
         return self.is_use or not is_same
 
+    def confirms(self, guess: "Workspace") -> bool:
+        """Whether the store holds just what a guess was worked out from."""
+        was, now = guess.loaded, self.loaded
+        is_same = (was.version, was.era, was.lost) == (now.version, now.era, now.lost)
+        return is_same and guess.notes == self.notes
+
     def turn(self, number: int) -> Turn | None:
         known = self.new_turns.get(number) or self.loaded.turns.get(number)
         if known or not (self.exists and 0 < number <= self.state.last_turn):
@@ -134,9 +139,9 @@ class Workspace:
 class Keeper:
     def __init__(self, store: Store) -> None:
         self.store = store
-        size = _CACHED_REMOTE_BYTES if store.is_remote else _CACHED_BYTES
-        self._cache: LRUCache[str, _Loaded] = LRUCache(size, _Loaded.size)
-        self._notes: LRUCache[bytes, bytes] = LRUCache(_CACHED_NOTE_BYTES, _note_size)
+        factor = _REMOTE_FACTOR if store.is_remote else 1
+        self._cache: LRUCache[str, _Loaded] = LRUCache(factor * _CACHED_BYTES, _Loaded.size)
+        self._notes: LRUCache[bytes, bytes] = LRUCache(factor * _CACHED_NOTE_BYTES, _note_size)
         self._hits = self._misses = 0
 
     def figures(self) -> dict[str, int]:
@@ -169,7 +174,9 @@ class Keeper:
                     return result
                 space = self.open(named, keys)
             elif space.name != named or not space.has_changes():
-                space = self.open(named, keys)  # no commit would show that the guess was right
+                guess, space = space, self.open(named, keys)  # no commit is there to check it
+                if guess.name == named and space.confirms(guess):
+                    return result
             elif instead := self._commit(space, space.notes):
                 space = self._workspace(named, space.loaded, space.notes, instead)
             else:
@@ -180,7 +187,7 @@ class Keeper:
         """The session as this daemon last saw it. Its commit checks that, which saves a read."""
         loaded = self._cache.get(name)
         # A call that names no notes is quick, so a wrong guess costs it little.
-        if not (self.store.is_remote and loaded and (loaded.is_steady or not keys)):
+        if not (loaded and (loaded.is_steady or not keys)):
             return None
         self._hits += 1
         return Workspace(self, name, loaded, self.seen_notes(keys), is_guess=True)
@@ -218,7 +225,7 @@ class Keeper:
         return Workspace(self, name, loaded, notes)
 
     def _remember(self, notes: Mapping[bytes, bytes | None]) -> None:
-        for key, value in notes.items() if self.store.is_remote else ():
+        for key, value in notes.items():
             if value is None or _note_size(value) > _CACHED_NOTE_BYTES:
                 self._notes.pop(key, None)
             else:
@@ -233,7 +240,7 @@ class Keeper:
         rows.add_session(space.state)
         commit = Commit(
             {key: squeezed(data) for key, data in rows.new.items()},
-            [key for key in loaded.sizes if key not in rows.used],
+            list(loaded.sizes.keys() - rows.used),
             [(number, pack_turn(turn)) for number, turn in space.new_turns.items()],
             space.new_notes,
             space.is_use,
@@ -244,8 +251,9 @@ class Keeper:
         version = self.store.commit(space.name, known, commit)
         if isinstance(version, Snapshot):
             return version
-        sizes = {key: size for key, size in loaded.sizes.items() if key in rows.used}
-        sizes |= {key: len(data) for key, data in rows.new.items()}
+        sizes = loaded.sizes | {key: len(data) for key, data in rows.new.items()}
+        for key in commit.dropped_rows:
+            del sizes[key]
         turns = space.new_turns if space.clears_turns else loaded.turns | space.new_turns
         latest = dict(list(turns.items())[-LATEST_TURNS:])
         self._cache[space.name] = _Loaded(

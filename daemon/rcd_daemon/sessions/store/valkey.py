@@ -29,6 +29,7 @@ from rcd_protocol.messages import pack, unpack
 from . import contract
 from .contract import DAY, HEAD, Commit, Known, Snapshot, Tally
 from .link import ServerLink
+from .rows import is_fixed
 
 NO_SESSION = ""  # a commit to it stores only notes and tallies
 
@@ -174,7 +175,7 @@ def _knowing(known: Known) -> dict[str, Any]:
     return {
         "known_version": str(known.version),
         "known_era": str(known.era),
-        "known_rows": list(known.rows),
+        "known_rows": list(filter(is_fixed, known.rows)),
         "known_notes": [(key, "" if v is None else sha1(v).hexdigest()) for key, v in notes],
         "latest_turns": contract.LATEST_TURNS,
     }

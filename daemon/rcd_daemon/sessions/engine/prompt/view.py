@@ -16,6 +16,7 @@ _POINTS_BACK = re.compile(
     r"\b(?:above|preceding|previous|this|that|these|those|it)\b|上", re.IGNORECASE
 )
 
+_VIEWS_KEPT = 4
 FEW_SKILLS = 4  # a list of up to this many is left as it is
 
 
@@ -33,6 +34,8 @@ class Prompt:
     layout: list[str] = field(default_factory=list)  # where each part sits in the body
     names: list[str] = field(default_factory=list)  # of the parts, if they came as a mapping
     compacted: bool = False
+    # What each style makes of it, or None where that is the prompt itself.
+    views: "dict[Style, Prompt | None]" = field(default_factory=dict, compare=False)
 
     @classmethod
     def of(cls, prompt: str | dict[str, str]) -> "Prompt":
@@ -63,6 +66,14 @@ class Prompt:
 
 
 def view(prompt: Prompt, style: Style) -> Prompt:
+    if style not in prompt.views:
+        if len(prompt.views) >= _VIEWS_KEPT:
+            prompt.views.clear()
+        prompt.views[style] = _rewritten(prompt, style)
+    return prompt.views[style] or prompt
+
+
+def _rewritten(prompt: Prompt, style: Style) -> Prompt | None:
     parts, names = prompt.parts, prompt.names
     if style.skills != "keep":
         parts = [_compacted(part, style) if "<skill>" in part else part for part in parts]
@@ -72,7 +83,7 @@ def view(prompt: Prompt, style: Style) -> Prompt:
         moving = _free_parts(prompt, style.specific)
         order = sorted(range(len(names)), key=lambda n: n in moving)
         parts, names = [parts[n] for n in order] or parts, [names[n] for n in order]
-    return prompt if parts == prompt.parts else Prompt(parts, prompt.layout, names, compacted)
+    return None if parts == prompt.parts else Prompt(parts, prompt.layout, names, compacted)
 
 
 def settle(prompt: Prompt, asked: Style) -> tuple[Style, Prompt]:
