@@ -90,9 +90,12 @@ class _Collector:
             yield Gauge(name, text, self._status[field])
 
     def _labelled(self) -> Iterator[tuple[str, dict[str, Any]]]:
-        for rank, group in enumerate(self._report["groups"]):
-            label = safe(group["name"][:_LABEL_CHARACTERS])
-            yield label if rank < _AGENTS else _OTHERS, group
+        spent: Counter[str] = Counter()  # an agent's observed turns are a second group
+        for group in self._report["groups"]:
+            spent[group["name"]] += group["spent"]
+        labels = {name: safe(name[:_LABEL_CHARACTERS]) for name, _ in spent.most_common(_AGENTS)}
+        for group in self._report["groups"]:
+            yield labels.get(group["name"], _OTHERS), group
 
     def _by_agent(self, field: str) -> Counter[tuple[str]]:
         sums: Counter[tuple[str]] = Counter()

@@ -46,18 +46,15 @@ def run(args: argparse.Namespace) -> int:
 def _paragraphs(report: dict[str, Any]) -> list[str]:
     groups, by = report["groups"], report["by"]
     shown = groups[-_ROWS:] if by == "day" else groups[:_ROWS]
-    rows = [[group["name"], *words.cells(group, report)] for group in shown]
+    rows = [words.cells(group, report) for group in shown]
     table = format_table([by.capitalize(), *(f">{title}" for title in words.titles(report))], rows)
     if len(shown) < len(groups):
         table += f"\nand {len(groups) - len(shown):,} more, which --json and --html list"
-    causes = [
-        (words.CAUSES[c["cause"]], c["tokens"], words.cause_cost(c), "yes" * c["avoidable"])
-        for c in report["causes"]
-    ]
+    causes = [words.cause_cells(cause) for cause in report["causes"]]
     return [
         _wrapped(f"{words.period(report)}, {words.summary(report['total'])}"),
         table,
-        format_table(("Cache misses", ">Tokens", ">Cost", "Avoidable"), causes) if causes else "",
+        format_table(("Cache misses", ">Tokens", ">Cost", ">Avoidable"), causes) if causes else "",
         *map(_advice, report["advice"]),
         _wrapped(" ".join([*words.caveats(report), words.ESTIMATES])),
     ]

@@ -107,11 +107,7 @@ def _advice(main: Element, report: dict[str, Any]) -> None:
 
 
 def _causes(main: Element, report: dict[str, Any]) -> None:
-    rows = [
-        (words.CAUSES[c["cause"]], f"{c['tokens']:,}", words.cause_cost(c), "yes" * c["avoidable"])
-        for c in report["causes"]
-    ]
-    if rows:
+    if rows := [words.cause_cells(cause) for cause in report["causes"]]:
         _add(main, "h2", "Why the cache missed")
         _table(main, ("Cause", "Tokens", "Cost", "Avoidable"), rows)
 
@@ -131,7 +127,7 @@ def _folded(parent: Element, summary: str) -> Element:
 
 
 def _figures(parent: Element, title: str, groups: Sequence[Group], report: dict[str, Any]) -> None:
-    rows = [[group["name"], *words.cells(group, report)] for group in groups]
+    rows = [words.cells(group, report) for group in groups]
     _table(parent, [title, *words.titles(report)], rows)
 
 

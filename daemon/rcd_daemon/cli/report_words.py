@@ -37,7 +37,9 @@ def summary(total: Group) -> str:
     turns = counted(total["turns"], "turn")
     if is_unpriced(total):
         return f"{turns} used {total['unpriced_tokens']:,} tokens, at no known price."
-    return f"{turns} cost {dollars(total['spent'])}. {verdict(total)}"
+    # The share that rcd saved is of the turns that it could change.
+    changed = {field: total[field] - total["observed_spent"] for field in ("spent", "without_rcd")}
+    return f"{turns} cost {dollars(total['spent'])}. {verdict(total | changed)}"
 
 
 def caveats(report: dict[str, Any]) -> Iterator[str]:
@@ -56,20 +58,36 @@ def caveats(report: dict[str, Any]) -> Iterator[str]:
 
 def titles(report: dict[str, Any]) -> list[str]:
     unpriced = ["Unpriced"] * bool(report["total"]["unpriced_turns"])
-    return ["Turns", "Spent", "Without rcd", "Saved", "Avoidable", *unpriced]
+    would_save = ["Would save"] * _has_observed(report["total"])
+    return ["Turns", "Spent", "Without rcd", "Saved", *would_save, "Avoidable", *unpriced]
 
 
 def cells(group: Group, report: dict[str, Any]) -> list[str]:
-    """A group's figures, under `titles`."""
-    amounts = group["spent"], group["without_rcd"], saved(group), group["avoidable"]
-    money = ["unknown", "", "", ""] if is_unpriced(group) else [*map(dollars, amounts)]
+    """A group's name, and then its figures, under `titles`."""
+    only_observed = group["observed_turns"] == group["turns"]
+    money = [dollars(group["spent"]), dollars(group["without_rcd"])]
+    money.append("" if only_observed else dollars(saved(group)))
+    if _has_observed(report["total"]):
+        money.append(dollars(group["would_save"]) * _has_observed(group))
+    money.append(dollars(group["avoidable"]))
+    if is_unpriced(group):
+        money = ["unknown", *[""] * (len(money) - 1)]
     rest = f"{counted(group['unpriced_turns'], 'turn')}, {group['unpriced_tokens']:,} tokens"
     unpriced = [rest * bool(group["unpriced_turns"])] * bool(report["total"]["unpriced_turns"])
-    return [f"{group['turns']:,}", *money, *unpriced]
+    return [group["name"] + " (observed)" * only_observed, f"{group['turns']:,}", *money, *unpriced]
 
 
-def cause_cost(cause: dict[str, Any]) -> str:
-    return dollars(cause["cost"]) if cause["cost"] else "unknown"
+def _has_observed(group: Group) -> bool:
+    """Of the turns that rcd 0.2.0 observed, only the saving is known."""
+    return bool(group["observed_turns"] or group["would_save"])
+
+
+def cause_cells(cause: dict[str, Any]) -> list[str]:
+    """Its words, its tokens, its cost, and how much of that is avoidable."""
+    cost = dollars(cause["cost"]) if cause["cost"] else "unknown"
+    part = cause["avoidable_cost"]
+    avoidable = dollars(part) if part else "yes" * cause["avoidable"]
+    return [CAUSES[cause["cause"]], f"{cause['tokens']:,}", cost, avoidable]
 
 
 def saving(piece: dict[str, Any]) -> str:

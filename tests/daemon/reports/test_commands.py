@@ -3,6 +3,7 @@
 import asyncio
 import json
 import os
+import re
 import signal
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -13,6 +14,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from pytest import approx
 
 from rcd_client import AsyncClient
+from rcd_client.money_words import dollars, saved
 from tests.benchmarks.scenarios import RULES, prose
 from tests.daemon.reports.shop import history
 from tests.support.daemon import Daemon, wait_until
@@ -77,6 +79,26 @@ def test_the_report_in_each_form(daemon, rcd, tmp_path):
     assert refused.returncode == 1 and refused.stderr.startswith("rcd: since takes")
 
 
+def test_what_was_saved_is_shown_apart_from_what_would_have_been(daemon, rcd, tmp_path):
+    talk(rcd, 8, agent="wren")
+    share = re.search(r"rcd saved \S+ \(\d+%\)", daemon.cli("report").stdout)[0]
+    talk(rcd, 9, agent="wren", observe=True)
+    observed, real = rcd.report()["groups"]
+    summary, table, *_ = daemon.cli("report").stdout.split("\n\n")
+    assert share in summary
+    titles, *rows = table.splitlines()
+
+    def under(title):
+        end = titles.index(title) + len(title)
+        return [row.ljust(end)[:end].rpartition(" ")[2] for row in rows]
+
+    assert [row.partition("  ")[0] for row in rows] == ["wren (observed)", "wren"]
+    assert under("Saved") == ["", dollars(saved(real))]
+    assert under("Would save") == [dollars(observed["would_save"]), ""]
+    daemon.cli("report", "--html", tmp_path / "report.html")
+    assert "wren (observed)" in Page(tmp_path / "report.html").text
+
+
 def test_a_loss_is_said_and_fails_the_guard(daemon, rcd):
     lone = talk(rcd, 1)
     assert "more than it saved" in " ".join(daemon.cli("report").stdout.split())
@@ -91,6 +113,7 @@ def test_metrics_have_bounded_labels_that_add_up(daemon, rcd, tmp_path):
     for number in range(25):
         talk(rcd, 1, agent=f"agent {number}")
     talk(rcd, 4, agent=MARKUP)
+    talk(rcd, 4, agent=MARKUP, observe=True)
     (tmp_path / "a.md").write_text("A")
     rcd.render("a.md", [tmp_path])
     families = text_string_to_metric_families(daemon.cli("metrics").stdout)

@@ -4,10 +4,12 @@ A line of the books is one agent on one model, and its sums are named `column:ki
 field of `Tokens`, so each column has a price once the model's is known. The columns are:
 
     spent, bare       what was used, and what would have been without rcd
-    avoidable         what the misses that a change would prevent have cost
     miss CAUSE        what the misses of one cause have cost
     advice KIND WHAT  what following that advice would have saved, which may be less than nothing
     count             turns and the like, which have no price
+
+An observed turn is entered twice: in these columns, and in each with `OBSERVED` before its name.
+So an older daemon on the same store still finds the whole bill where it looks.
 """
 
 import math
@@ -25,10 +27,10 @@ from .estimate import Tokens, other_tokens
 # The sizes of a prompt above which some model costs more.
 TIERS = (0, 32_000, 100_000, 128_000, 200_000, 256_000, 272_000, 512_000, 524_288)
 NAMES_SECTION = ("volatile", "specific")
+OBSERVED = "observed "
 _WARM_LIFETIMES = (3, 6, 12)  # for which keeping a cache warm is weighed
 _HOUR = 3600
 _RENEW_AT = 0.9  # of a lifetime, as the client does
-_MENDED_BY_RCD = ("system", "tools", "no_breakpoint")
 
 
 class Line(NamedTuple):
@@ -74,6 +76,9 @@ def sums_of(turn: Turn | None) -> Sums:
             _add(tier, column, tokens)
     for renewal in turn.kept_warm:
         _add(line(renewal.total or 0), "spent", Tokens.of(renewal))
+    if turn.is_observed:
+        for counts in sums.values():
+            counts |= {OBSERVED + name: count for name, count in counts.items()}
     return sums
 
 
@@ -89,19 +94,13 @@ def _columns(turn: Turn, usage: Usage) -> Iterator[tuple[str, Tokens]]:
     other = other_tokens(turn, real, usage, miss.cause if miss else "")
     yield "spent", real
     yield "bare", real if turn.is_observed else other
-    avoidable = None
     if miss and miss.tokens:
-        lost = real.plus(real.reading(miss.tokens), -1)
-        yield f"miss {miss.cause}", lost
-        avoidable = lost if miss.avoidable else None
+        yield f"miss {miss.cause}", real.plus(real.reading(miss.tokens), -1)
         yield from _remedied(turn, real, miss)
     if turn.is_observed:
-        yield "advice observe", (saving := real.plus(other, -1))
-        avoidable = avoidable if avoidable and miss and miss.cause not in _MENDED_BY_RCD else saving
+        yield "advice observe", real.plus(other, -1)
     elif usage.read is not None:
         yield from _lifetimes(turn, real, miss.tokens or 0 if miss and miss.cause == "idle" else 0)
-    if avoidable:
-        yield "avoidable", avoidable
 
 
 def _remedied(turn: Turn, real: Tokens, miss: Miss) -> Iterator[tuple[str, Tokens]]:

@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -15,7 +15,7 @@ from ..store.contract import Tally
 from ..store.keeper import Keeper
 from . import advice
 from .books import BOOK, PERIOD, ledger_of
-from .columns import Line, section_code
+from .columns import OBSERVED, Line, section_code
 from .estimate import Tokens
 from .prices import Prices, Rates
 
@@ -36,6 +36,7 @@ class Cell(NamedTuple):
     day: str
     session: str
     rates: Rates | None
+    is_observed: bool = False
 
 
 def report(
@@ -57,23 +58,28 @@ def report(
     cells = _priced(everything if sessions is None else ledgers(), prices)
     agents = _summed(cells, "agent")
     advised = {agent: _worthwhile(figures) for agent, figures in agents.items()}
-    _count_pauses_as_avoidable(cells, advised)
+    shares = _avoidable_shares_of_pauses(cells, advised)
+    _add_avoidable(cells, shares)
     total = _sum(cells.values())
     if by == "session" and sessions is None:
         own = _priced(ledgers(), prices)
-        _count_pauses_as_avoidable(own, advised)
-        groups = _summed(own, by)
-        rest = _sum([total, {name: -figure for name, figure in _sum(groups.values()).items()}])
-        groups |= {GONE: rest} if rest.get("count:turns", 0) > 0 else {}
+        _add_avoidable(own, shares)
+        rest = _sum([total, {name: -figure for name, figure in _sum(own.values()).items()}])
+        groups = [*_summed(own, by).items(), (GONE, rest)]
+    elif by == "agent":
+        groups = [
+            *_summed(_only(cells, False), by).items(),
+            *_summed(_only(cells, True), by).items(),
+        ]
     else:
-        groups = _summed(cells, by)
+        groups = [*_summed(cells, by).items()]
 
     return {
         "since": since or None,
         "by": by,
         "total": _group("total", total),
         "groups": _groups(groups, by),
-        "days": _groups(_summed(cells, "day"), "day"),
+        "days": _groups(_summed(cells, "day").items(), "day"),
         "causes": _causes(total),
         "advice": _advice(agents, advised, states),
         "unpriced_models": sorted(
@@ -109,10 +115,16 @@ def _advice(
 
 
 def _causes(total: Figures) -> list[dict[str, Any]]:
-    costs = _under("miss ", total)
+    costs, avoidable = _under("miss ", total), _under("avoidable ", total)
     tokens = {cause: -int(total.get(f"miss {cause}:read", 0)) for cause in costs}
     return [
-        {"cause": c, "cost": costs[c], "tokens": tokens[c], "avoidable": c in AVOIDABLE}
+        {
+            "cause": c,
+            "cost": costs[c],
+            "tokens": tokens[c],
+            "avoidable": c in AVOIDABLE,
+            "avoidable_cost": avoidable.get(c, 0.0),
+        }
         for c in sorted(costs, key=lambda cause: (-costs[cause], -tokens[cause]))
     ]
 
@@ -130,7 +142,20 @@ def _priced(tallies: Iterable[tuple[str, Tally]], prices: Prices) -> dict[Cell, 
         else:
             for name, count in counts.items():
                 known[name] = known.get(name, 0) + count
-    return {cell: _figures(counts, cell.rates) for cell, counts in sums.items()}
+    return dict(part for cell, counts in sums.items() for part in _parted(cell, counts))
+
+
+def _parted(cell: Cell, counts: dict[str, int]) -> Iterator[tuple[Cell, Figures]]:
+    """The figures of the turns that rcd only observed, and those of the others."""
+    if counts.get(OBSERVED + "count:turns", 0) > 0:
+        observed = {n.removeprefix(OBSERVED): counts[n] for n in counts if n.startswith(OBSERVED)}
+        figures = _figures(observed, cell.rates)
+        figures["count:observed"] = observed["count:turns"]
+        figures["spent observing"] = figures.get("spent", 0)
+        yield cell._replace(is_observed=True), figures
+        rest = ((n, counts[n] - observed.get(n, 0)) for n in counts if not n.startswith(OBSERVED))
+        counts = {name: count for name, count in rest if count}
+    yield cell, _figures(counts, cell.rates)
 
 
 @cache
@@ -157,11 +182,28 @@ def _figures(counts: dict[str, int], rates: Rates | None) -> Figures:
     return figures
 
 
-def _count_pauses_as_avoidable(cells: dict[Cell, Figures], advised: dict[str, Figures]) -> None:
-    """A cache that expires is avoidable only as far as keeping it would pay."""
+def _avoidable_shares_of_pauses(cells: dict[Cell, Figures], advised: dict[str, Figures]) -> Figures:
+    """By agent. A cache that expires is avoidable only as far as keeping it would pay."""
+    shares = {}
+    for agent, figures in _summed(_only(cells, False), "agent").items():
+        saves = sum(s for name, s in advised[agent].items() if advice.is_about_pauses(name))
+        if (lost := figures.get("miss idle", 0)) > 0:
+            shares[agent] = min(saves / lost, 1)
+    return shares
+
+
+def _add_avoidable(cells: dict[Cell, Figures], shares: Figures) -> None:
+    """Each is a fixed share of a miss's cost, so that rows add up however they are grouped."""
     for cell, figures in cells.items():
-        for name in filter(advice.is_about_pauses, advised.get(cell.agent, ())):
-            figures["avoidable"] = figures.get("avoidable", 0) + figures.get(f"advice {name}", 0)
+        for cause in AVOIDABLE:
+            if cost := figures.get(f"miss {cause}"):
+                figures[f"avoidable {cause}"] = cost
+        if not cell.is_observed and (share := shares.get(cell.agent)):
+            figures["avoidable idle"] = share * figures.get("miss idle", 0)
+
+
+def _only(cells: dict[Cell, Figures], observed: bool) -> dict[Cell, Figures]:
+    return {cell: figures for cell, figures in cells.items() if cell.is_observed == observed}
 
 
 def _under(prefix: str, figures: Figures) -> Figures:
@@ -185,9 +227,9 @@ def _summed(cells: dict[Cell, Figures], by: str) -> dict[str, Figures]:
     return {name: some[0] if len(some) == 1 else _sum(some) for name, some in groups.items()}
 
 
-def _groups(groups: dict[str, Figures], by: str) -> list[dict[str, Any]]:
+def _groups(groups: Iterable[tuple[str, Figures]], by: str) -> list[dict[str, Any]]:
     unnamed = NO_AGENT if by == "agent" else "(no model)"
-    rows = [_group(name or unnamed, f) for name, f in groups.items() if f.get("count:turns")]
+    rows = [_group(name or unnamed, f) for name, f in groups if f.get("count:turns", 0) > 0]
     return sorted(rows, key=lambda row: (0 if by == "day" else -row["spent"], row["name"]))
 
 
@@ -201,7 +243,9 @@ def _group(name: str, figures: Figures) -> dict[str, Any]:
         "spent": figures.get("spent", 0.0),
         "without_rcd": figures.get("bare", 0.0),
         "would_save": figures.get("advice observe", 0.0),
-        "avoidable": max(figures.get("avoidable", 0.0), 0.0),
+        "observed_turns": count("count:observed"),
+        "observed_spent": figures.get("spent observing", 0.0),
+        "avoidable": max(sum(_under("avoidable ", figures).values()), 0.0),
         "unpriced_turns": count("count:unpriced"),
         "unpriced_tokens": count("count:unpriced_tokens") + count("count:guessed"),
         "turns_without_usage": count("count:unreported"),
