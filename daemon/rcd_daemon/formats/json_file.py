@@ -17,9 +17,7 @@ def load_json(text: str, path: str) -> Any:
     try:
         data = json.loads(text)
     except json.JSONDecodeError as error:
-        raise BadFile(
-            f"{path}, line {error.lineno}, column {error.colno}: not valid JSON: {error.msg}"
-        ) from None
+        raise not_valid(path, error) from None
     except ValueError:
         raise BadFile(f"{path}: a number has too many digits") from None
     except RecursionError:
@@ -35,6 +33,12 @@ def within_nesting(data: Any, path: str) -> Any:
             return data
         level = [v for item in containers for v in (item.values() if type(item) is dict else item)]
     raise too_deep(path)
+
+
+def not_valid(path: str, error: json.JSONDecodeError) -> BadFile:
+    return BadFile(
+        f"{path}, line {error.lineno}, column {error.colno}: not valid JSON: {error.msg}"
+    )
 
 
 def too_deep(path: str) -> LimitExceeded:

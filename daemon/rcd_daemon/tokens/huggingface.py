@@ -15,6 +15,7 @@ from typing import Any
 import fastokens
 
 from rcd_daemon.extras import how_to_install
+from rcd_daemon.formats import json_file
 from rcd_daemon.tokens.pipeline import Pipeline
 from rcd_daemon.tokens.tokenizer import count_flat
 from rcd_protocol.errors import BadFile, BadRequest
@@ -93,9 +94,7 @@ def _parse(path: str, data: bytes) -> dict[str, Any]:
     try:
         spec = json.loads(data)
     except json.JSONDecodeError as error:
-        raise BadFile(
-            f"{path}, line {error.lineno}, column {error.colno}: not valid JSON: {error.msg}"
-        ) from None
+        raise json_file.not_valid(path, error) from None
     except (ValueError, RecursionError):
         raise BadFile(f"{path} is not JSON in UTF-8, as a tokenizer.json is") from None
     match spec:
