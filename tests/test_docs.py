@@ -84,6 +84,11 @@ def test_the_chart_and_the_tables_show_the_benchmarks_results():
     assert len(rows) > 20 and [row for row in rows if row not in measured] == []
 
 
+def test_the_readmes_report_is_how_the_benchmarks_begins():
+    [shown] = re.findall(r"it begins:\n\n(```\n.*?)```", PAGES[0].read_text(), re.S)
+    assert "rcd saved" in shown and shown + "\n" in results.read()["bill"]
+
+
 def test_the_tour(daemon):
     printed = subprocess.check_output([sys.executable, ROOT / "examples/tour.py"], env=daemon.env)
     assert printed.startswith(b"You are Scout")

@@ -2,7 +2,7 @@
 
 A bill is in plain input tokens (o200k), with each endpoint's prices for reads and writes. At the
 floor, each line is paid for once. Real agents' requests come from the folder in AGENT_RECORDINGS.
-The last table needs Pydantic AI.
+The second table needs Pydantic AI. After it stands the report that the README shows.
 """
 
 import functools
@@ -28,6 +28,7 @@ HEADER = (
 )
 KINDS = ("gpt-5.4", "gpt-6.2", "gpt-5.6-responses", "sonnet-5.6", "sonnet-4.6")
 KINDS += ("bedrock", "gemini", "local-responses")
+REPORTED = ("opencode", "codex", "aider")
 
 
 @functools.cache
@@ -110,6 +111,19 @@ def _recorded(newest):
         yield _row(what, "", Bill(bare, ours, least, sum((b.faults for b in bills), Counter())))
 
 
+def _report():
+    """The recordings of the agents that have a newer model, as `rcd run` would send them."""
+    with Daemon() as daemon:
+        relay = Relay([daemon.start().client()], terms={"size": tokens}, trust_user=True)
+        for name, requests in recordings(newest=True).items():
+            agent = relay.options["agent"] = name.partition("-")[0]
+            for endpoint, body, conversation, _, headers in requests if agent in REPORTED else ():
+                relay.relay(endpoint, body, f"{name}-{conversation}", headers)
+        if relay.bill:
+            printed = daemon.cli("report", "--since", "all", check=True).stdout
+            yield f"\n`rcd report --since all`, on {', '.join(REPORTED)}:\n\n```\n{printed}```"
+
+
 def rows():
     for title, scenario in scenarios.SCENARIOS.items():
         for kind in KINDS:
@@ -121,3 +135,4 @@ def rows():
     from tests.benchmarks import memory_peer
 
     yield from memory_peer.rows(tokens)
+    yield from _report()
