@@ -181,7 +181,9 @@ class Home(ExitStack):
 
     def steer(self, **orders):
         """Tell other_extension.js what to do from now on."""
-        (self.root / "orders.json").write_text(json.dumps(orders))
+        # By a rename, since a warm-up may read the orders at any moment.
+        (new := self.root / "orders.new").write_text(json.dumps(orders))
+        new.replace(self.root / "orders.json")
 
     def add_skills(self, count):
         descriptions = {f"skill-{n:02}": prose(n, 280) for n in range(count)}
@@ -237,9 +239,13 @@ class Pi:
                 return event
         raise AssertionError(f"Pi has ended: {self.stderr}")
 
-    def send(self, kind, **fields):
+    def post(self, kind, **fields):
+        """Sends a command without waiting for its response."""
         self._process.stdin.write(json.dumps({"type": kind} | fields).encode() + b"\n")
         self._process.stdin.flush()
+
+    def send(self, kind, **fields):
+        self.post(kind, **fields)
         response = self._wait_for("response")
         assert response["success"], response
         return response.get("data")
