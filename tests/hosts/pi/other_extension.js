@@ -6,6 +6,18 @@ import { streamSimple } from "@earendil-works/pi-ai/compat";
 const orders = () => JSON.parse(readFileSync(process.env.OTHER_EXTENSION_ORDERS, "utf8"));
 
 export default function (pi) {
+  // It holds an event up until the session is replaced, so later extensions get a stale context.
+  pi.on("session_start", () => globalThis.release?.());
+  for (const name of ["session_start", "before_provider_request"]) {
+    pi.on(name, async (_, ctx) => {
+      if (orders().hold !== name) return;
+      ctx.ui.notify("holding", "info");
+      await new Promise((resolve) => {
+        globalThis.release = resolve;
+      });
+    });
+  }
+
   pi.on("before_agent_start", (event) => {
     const { append, sections, tools } = orders();
     if (tools) pi.setActiveTools(tools);

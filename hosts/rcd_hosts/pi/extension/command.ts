@@ -42,7 +42,7 @@ export function registerCommand(
       try {
         tell(ctx, await perform(args.trim().toLowerCase(), sessionName(ctx)));
       } catch (error) {
-        tell(ctx, reason(error), "warning");
+        if (!daemon.isClosed) tell(ctx, reason(error), "warning");
       }
     },
   });

@@ -54,6 +54,15 @@ export function destination(
   };
 }
 
+/** Once its session is replaced, reloaded or ended, a context throws at any use, as `pi` does. */
+export function isStale(ctx: ExtensionContext): boolean {
+  try {
+    return !ctx.sessionManager;
+  } catch {
+    return true;
+  }
+}
+
 export function sessionName(ctx: ExtensionContext): string {
   return `pi-${ctx.sessionManager.getSessionId()}`;
 }

@@ -35,7 +35,7 @@ export default function (pi: ExtensionAPI): void {
     try {
       return await work();
     } catch (error) {
-      if (state.warned || daemon.isClosed) return undefined;
+      if (state.warned || daemon.isClosed || facts.isStale(ctx)) return undefined;
       tell(ctx, `${reason(error)}. Pi carries on without rcd.`, "warning");
       state.warned = true;
       return undefined;
@@ -45,6 +45,7 @@ export default function (pi: ExtensionAPI): void {
   registerCommand(pi, daemon, state);
 
   pi.on("session_start", (event, ctx) => {
+    if (facts.isStale(ctx)) return; // an earlier extension's handler outlasted the session
     if (state.enabled) daemon.wake();
     const guardian = pi.getCommands().some(({ name }) => name === "cache-guardimizer");
     if (guardian && event.reason === "startup") {

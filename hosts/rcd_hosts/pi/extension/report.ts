@@ -1,6 +1,7 @@
 // What the user is shown.
 
 import type { ExtensionContext } from "@earendil-works/pi-coding-agent";
+import { isStale } from "./facts.ts";
 import type { Figures, Stats, Turn } from "./wire.ts";
 
 // Explanations quote prompts, whose text must not be able to steer the terminal.
@@ -19,6 +20,7 @@ export function tell(
   text: string,
   level: "info" | "warning" = "info",
 ): void {
+  if (isStale(ctx)) return;
   if (ctx.hasUI) ctx.ui.notify(line(text), level);
   else log(text);
 }
