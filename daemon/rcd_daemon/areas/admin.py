@@ -2,10 +2,10 @@
 
 import os
 import time
-from pathlib import Path
 from typing import Any
 
 import rcd_protocol
+from rcd_daemon.memory import resident_bytes
 from rcd_daemon.server.services import Services
 from rcd_protocol.methods import AREAS
 
@@ -35,7 +35,7 @@ def status(services: Services) -> dict[str, Any]:
     for column, totals in enumerate(areas.values()):
         totals["client_hits"] = cache.publisher.client_hits(column)
         totals["hits"] += totals["client_hits"]
-    resident_pages = int(Path("/proc/self/statm").read_bytes().split()[1])
+    annex_memory = services.annex_memory()
     return {
         "pid": os.getpid(),
         "version": rcd_protocol.__version__,
@@ -43,7 +43,8 @@ def status(services: Services) -> dict[str, Any]:
         "uptime": round(time.monotonic() - services.started, 3),
         "clients": len(services.connections_by_pid),
         "connections": services.connections_by_pid.total(),
-        "memory": resident_pages * os.sysconf("SC_PAGE_SIZE"),
+        "memory": resident_bytes() + annex_memory,
+        "annex_memory": annex_memory,
         "watches": len(cache.watcher),
         "overflows": cache.overflows,
         "degraded": [

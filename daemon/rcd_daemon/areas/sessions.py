@@ -38,6 +38,7 @@ class _Dispatcher:
         self._heavy: TTLCache[str, bool] = TTLCache(_HEAVY_SESSIONS, _HEAVY_SECONDS)
         self.annex = Annex(directory, config, self._note_heavy, services.was_reinstalled)
         services.area_stats["sessions"] = self._sessions.figures
+        services.annex_memory = self.annex.memory
         services.on_stop += [self.annex.close, self._close]
 
     def _close(self) -> None:

@@ -57,10 +57,13 @@ def _view(status: dict[str, Any] | None) -> str:
 
     if status is None:
         return safe(not_running())
+    memory = decimal(status["memory"])
+    if annex := status.get("annex_memory"):  # an older daemon does not say
+        memory += f" ({decimal(annex)} of it for large requests)"
     lines = [
         f"rcd {status['version']}, pid {status['pid']}, "
         f"up {timedelta(seconds=int(status['uptime']))}, at {status['socket']}",
-        f"clients: {status['clients']}, memory: {decimal(status['memory'])}, "
+        f"clients: {status['clients']}, memory: {memory}, "
         f"watches: {status['watches']:,}, queue overflows: {status['overflows']}",
         *(f"checked by stat: {each['path']} ({each['reason']})" for each in status["degraded"]),
         "",

@@ -19,6 +19,7 @@ import msgpack
 
 from rcd_daemon.config import Config
 from rcd_daemon.formats.request import read_call
+from rcd_daemon.memory import resident_bytes
 from rcd_daemon.server import logs
 from rcd_daemon.server.failures import describe, named_arguments
 from rcd_daemon.sessions.service import Sessions
@@ -69,6 +70,10 @@ class Annex:
             self._idle.cancel()
         self._idle = self._loop.call_later(_IDLE_SECONDS, self._thread.submit, self._end)
         return self._loop.run_in_executor(self._thread, self._exchange, request)
+
+    def memory(self) -> int:
+        process = self._process
+        return resident_bytes(process.pid) if process else 0
 
     def close(self) -> None:
         try:

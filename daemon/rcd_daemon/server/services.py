@@ -30,6 +30,7 @@ class Services:
         self.connections_by_pid: Counter[int] = Counter()
         # For an area that keeps its own cache: its figures for `rcd status`.
         self.area_stats: dict[str, Callable[[], dict[str, int]]] = {"tokens": COUNTER.figures}
+        self.annex_memory: Callable[[], int] = lambda: 0
         # Run in order, once the last request is answered.
         self.on_stop: list[Callable[[], None]] = []
         self._installed_at = _installed_at()

@@ -13,9 +13,9 @@ import sys
 import threading
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from pathlib import Path
 from typing import Any, Literal, cast
 
+from rcd_daemon.memory import resident_bytes
 from rcd_daemon.tokens.encodings import vocabulary_for
 from rcd_protocol import errors, messages
 from rcd_protocol.errors import RcdError, Unavailable
@@ -82,10 +82,7 @@ class CountingProcess:
             self._process.kill()
 
     def memory(self) -> int:
-        with suppress(OSError):
-            pages = Path(f"/proc/{self._process.pid}/statm").read_bytes().split()[1]
-            return int(pages) * os.sysconf("SC_PAGE_SIZE")
-        return 0
+        return resident_bytes(self._process.pid)
 
     def _outcome(self, reply: list[Any] | None) -> Any:
         if reply is None:

@@ -10,6 +10,7 @@ import pytest
 
 from rcd_client import InternalError, LimitExceeded
 from tests.daemon.sessions.agent import PROMPT, Agent
+from tests.stress.bombs import memory
 from tests.support.daemon import Daemon, wait_until
 
 LARGE = "".join(f"Rule {n}: {'keep it tidy ' * 20}\n" for n in range(5000))
@@ -63,6 +64,20 @@ def test_a_conversation_keeps_its_prefix_as_it_grows_large(daemon, rcd, session)
     chat = rcd.session(agent.request.session)
     assert children(daemon) and chat.stats()["turns"] == 5
     assert chat.forget() and not chat.forget() and not rcd.list_sessions()
+
+
+def test_status_counts_the_second_process_for_as_long_as_it_runs(daemon, rcd):
+    Agent(rcd).send()
+    assert rcd.status()["annex_memory"] == 0 and "large" not in daemon.cli("status").stdout
+    rcd.freeze_system("large", LARGE)
+    [annex] = children(daemon)
+    status = rcd.status()
+    assert status["annex_memory"] == pytest.approx(memory(annex), rel=0.1)
+    assert status["memory"] == pytest.approx(memory(annex) + memory(status["pid"]), rel=0.1)
+    assert "MB of it for large requests" in daemon.cli("status").stdout
+    os.kill(annex, signal.SIGKILL)
+    wait_until(lambda: has_ended(annex))
+    assert rcd.status()["annex_memory"] == 0
 
 
 def test_large_calls_fail_as_small_ones_do(daemon, rcd):
