@@ -1,7 +1,6 @@
 """A session's statistics and explanations, as plain data."""
 
 import re
-from collections import Counter
 from collections.abc import Mapping
 from operator import attrgetter
 from typing import Any
@@ -32,10 +31,11 @@ def contribution(turn: Turn) -> dict[str, int]:
 
 
 def recounted(totals: Mapping[str, float], before: Turn, after: Turn) -> dict[str, float]:
-    counts: Counter[str] = Counter(totals)
-    counts.subtract(contribution(before))
-    counts.update(contribution(after))
-    return dict(counts)
+    counts = dict(totals)
+    for sign, turn in ((-1, before), (1, after)):
+        for name, count in contribution(turn).items():
+            counts[name] = counts.get(name, 0) + sign * count
+    return counts
 
 
 def _figures(counts: Mapping[str, float]) -> dict[str, Any]:

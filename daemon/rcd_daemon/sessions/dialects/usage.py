@@ -55,15 +55,19 @@ def _with_iterations(usage: dict[str, Any]) -> Usage:
 
 def _count(usage: dict[str, Any], *names: str) -> int | None:
     for name in names:
-        value: Any = usage
-        for key in name.split("."):
-            value = value.get(key) if isinstance(value, dict) else None
+        value: Any = usage.get(name) if "." not in name else _nested(usage, name)
         if value is None or (name == "output" and isinstance(value, list | dict)):
             continue  # a whole response has its messages under that name
         if type(value) not in (int, float) or not 0 <= value < _MOST_TOKENS:
             raise BadRequest(f"record_usage: {name} is not a count of tokens")
         return int(value)
     return None
+
+
+def _nested(usage: Any, name: str) -> Any:
+    for key in name.split("."):
+        usage = usage.get(key) if isinstance(usage, dict) else None
+    return usage
 
 
 def _parse(usage: dict[str, Any]) -> Usage:

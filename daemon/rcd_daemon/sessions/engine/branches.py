@@ -138,7 +138,7 @@ class Match:
         """Whether both prompts are one agent's. An absent prompt is no edit of a present one."""
         if bool(self.branch.pin.parts) != bool(self._conversation.prompt.parts):
             return False
-        if not self.change or self.change.kept_size:
+        if not self.change or self.change.keeps_text:
             return True
         return any(
             trend.running and not trend.contents for trend in self.trends.values()

@@ -5,6 +5,7 @@ from hashlib import sha256
 from rcd_protocol.messages import pack
 
 DIGEST_SIZE = 8
+_SHORT = 256  # bytes, which are quicker to compare as two numbers than by halving
 
 
 def digest(value: object) -> bytes:
@@ -17,13 +18,14 @@ def digest_bytes(data: bytes) -> bytes:
 
 def common_length(one: bytes, other: bytes, width: int = DIGEST_SIZE) -> int:
     """How many leading items, of `width` bytes each, two strings of hashes have in common."""
-    low, high = 0, min(len(one), len(other)) // width
-    if one[: high * width] == other[: high * width]:
-        return high
-    while low < high:
-        middle = (low + high + 1) // 2
-        if other.startswith(one[: middle * width]):
+    low, high = 0, min(len(one), len(other)) // width * width
+    if one[:high] == other[:high]:
+        return high // width
+    while high - low > _SHORT:
+        middle = (low + high) // 2
+        if other.startswith(one[low:middle], low):
             low = middle
         else:
-            high = middle - 1
-    return low
+            high = middle
+    difference = int.from_bytes(one[low:high]) ^ int.from_bytes(other[low:high])
+    return (high - (difference.bit_length() + 7) // 8) // width

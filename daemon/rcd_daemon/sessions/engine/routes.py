@@ -153,7 +153,7 @@ class Router:
         if change:
             is_latest = change is match.change and match.trends is self._trends
             verdict = (is_latest and match.verdict) or match.judge(change, self._trends)
-            is_other_prompt = verdict.rules_removed > change.kept_size
+            is_other_prompt = verdict.rules_removed and verdict.rules_removed > change.kept_size
             if is_other_prompt or not (update := self._update(change, verdict)):
                 return None
             updates.append(update)

@@ -6,7 +6,8 @@ request alone, so they are read with the session, and a request that goes on wri
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+
+from msgspec.structs import astuple
 
 from ..engine.conversation import Area, Situation
 from ..engine.hashing import common_length
@@ -23,11 +24,15 @@ _LOOK_BACK = 20  # blocks within which a marker finds an entry
 _SLACK = 1.05
 
 
-class Strand(NamedTuple):
+class Strand(Record):
     above: bytes  # the names of the layers before it
     hashes: bytes
-    entries: dict[int, float]  # when each expires, by the number of items that it covers
+    entries: dict[int, float]  # when each expires, by the items that it covers, in order
     was_sent: bool  # the provider got the same bytes up to its end
+
+    @property
+    def until(self) -> float:
+        return max(self.entries.values())
 
 
 class Found(Record):
@@ -66,11 +71,12 @@ class Shadow:
 
     def _readable(self, area: int, strand: Strand) -> int:
         common = common_length(strand.hashes, self._sketch.layers[area].hashes, WIDTH)
-        alive = [items for items, until in strand.entries.items() if until >= self._now]
         if self._is_prefix:
-            return common if alive else 0
-        alive.sort(reverse=True)
-        return next((n for n in alive if n <= common and self._is_findable((area, n))), 0)
+            return common if strand.until >= self._now else 0
+        for items, until in reversed(strand.entries.items()):
+            if items <= common and until >= self._now and self._is_findable((area, items)):
+                return items
+        return 0
 
     def _is_findable(self, place: Place) -> bool:
         start = place[1] if place[0] == Area.MESSAGES else 0
@@ -104,7 +110,7 @@ class Shadow:
                     return
                 was_sent |= is_same and strand.was_sent
                 entries |= {} if self._is_prefix else strand.entries
-            elif max(strand.entries.values()) >= now:
+            elif strand.until >= now:
                 others.append(strand)
         slack = 1 if area == Area.MESSAGES else _SLACK
         entries |= {n: max(now + life * slack, entries.get(n, 0)) for n, life in lives.items()}
@@ -113,5 +119,5 @@ class Shadow:
         for strand in others[: _STRANDS - 1]:
             if (size := size + len(strand.hashes)) <= _NOTE_BYTES:
                 kept.append(strand)
-        until = max(max(strand.entries.values()) for strand in kept)
-        self._space.put_note(self._keys[area], kept, until + 1)
+        until = max(strand.until for strand in kept)
+        self._space.put_note(self._keys[area], list(map(astuple, kept)), until + 1)

@@ -132,9 +132,10 @@ def _prompt(name: bytes, parts: Sequence[str | None], cuts: Sequence[Mark]) -> S
         inside = [cut.within for cut in cuts if cut.at == number and cut.within != WHOLE]
         for start, end in pairwise([0, *inside, WHOLE]):
             data = (part or "")[start:end].encode(errors="replace")
-            starts = range(0, len(data), _CHUNK)
+            starts, total = range(0, len(data), _CHUNK), sizes[-1] + len(data)
             hashes.extend([crc32(data[at : at + _CHUNK]) & 0xFFFF for at in starts])
-            sizes.extend([sizes[-1] + min(at + _CHUNK, len(data)) for at in starts])
+            if data:
+                sizes.extend([*range(sizes[-1] + _CHUNK, total, _CHUNK), total])
             ends[number, end] = len(hashes)
     return SketchLayer(name, hashes.tobytes(), sizes, ends)
 

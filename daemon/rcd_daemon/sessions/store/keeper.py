@@ -4,10 +4,10 @@ import time
 import zlib
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 from cachetools import LRUCache
+from msgspec import field
 
 from rcd_protocol.errors import BadRequest, StorageError
 from rcd_protocol.limits import MEBIBYTE
@@ -15,6 +15,7 @@ from rcd_protocol.messages import pack, unpack
 
 from ..engine.state import Branch, SessionState, Turn
 from ..notes import FOR_GOOD, chain_key
+from ..record import Record, replace
 from .contract import ABSENT, LATEST_TURNS, TURNS_KEPT, Commit, Known, Note, Snapshot, Store, Tally
 from .loss import doubted, may_have_chain
 from .rows import (
@@ -38,12 +39,11 @@ _NOTE_OVERHEAD = 300
 _PATIENCE_SECONDS = 30  # after which no caller is still waiting
 
 
-@dataclass(slots=True)
-class _Loaded:
+class _Loaded(Record):
     """A session as the store had it at one version."""
 
     version: int = ABSENT
-    state: SessionState = field(default_factory=SessionState)
+    state: SessionState = SessionState()
     sizes: dict[str, int] = field(default_factory=dict)  # of its rows
     branches: dict[int, tuple[Branch, list[str]]] = field(default_factory=dict)
     turns: dict[int, Turn] = field(default_factory=dict)
@@ -217,7 +217,7 @@ class Keeper:
             loaded, era=snapshot.era, is_steady=is_steady if seen else loaded.is_steady
         )
         if snapshot.lost:
-            loaded.state, loaded.lost = doubted(loaded.state), snapshot.lost
+            loaded = replace(loaded, state=doubted(loaded.state), lost=snapshot.lost)
         if snapshot.version == ABSENT:
             self._cache.pop(name, None)
         else:

@@ -21,6 +21,9 @@ _SWEEP_BYTES = 4 * MEBIBYTE
 _TRIM_TURNS = 64  # a session's turns are trimmed once in about this many, since it walks them all
 _ENTRY_BYTES = 60  # that a note or a tally takes beyond its value
 
+# REPLACE would delete first, and so write the pages of the index and of a new place too.
+_PUT_ROW = "INSERT INTO rows VALUES (?1, ?2, ?3) ON CONFLICT (session, key) DO UPDATE SET data = ?3"
+
 
 class SqliteStore:
     is_remote = False
@@ -57,9 +60,11 @@ class SqliteStore:
             return self._notes(db, keys)
 
     def _notes(self, db: sqlite3.Connection, keys: Sequence[bytes]) -> dict[bytes, bytes]:
-        slots = ",".join("?" * len(keys))
-        query = f"SELECT key, value FROM notes WHERE expires > ? AND key IN ({slots})"
-        return dict(db.execute(query, (self._clock(), *keys))) if keys else {}
+        if not keys:
+            return {}
+        wanted = ",".join(["(?)"] * len(keys))  # IN would build an index of them each time
+        query = f"SELECT key, value FROM (VALUES {wanted}) CROSS JOIN notes ON key = column1"
+        return dict(db.execute(f"{query} WHERE expires > ?", (*keys, self._clock())))
 
     def commit(self, session: str, known: Known, commit: Commit) -> int | Snapshot:
         new_version, now = random.getrandbits(62) + 1, self._clock()
@@ -79,9 +84,7 @@ class SqliteStore:
                 db.execute(query, (new_version, now * commit.is_use, row))
             dropped = [(row, key) for key in commit.dropped_rows]
             db.executemany("DELETE FROM rows WHERE session = ? AND key = ?", dropped)
-            db.executemany(
-                "REPLACE INTO rows VALUES (?, ?, ?)", [(row, *r) for r in commit.rows.items()]
-            )
+            db.executemany(_PUT_ROW, [(row, *r) for r in commit.rows.items()])
             if commit.clears_turns or (commit.turns and new_version % _TRIM_TURNS == 0):
                 db.execute(
                     "DELETE FROM turns WHERE session = ?1 AND id <= "

@@ -60,5 +60,12 @@ class Change:
         return sum(map(len, lines)) - sum(len(line.strip()) for line in self.removed)
 
     @property
+    def keeps_text(self) -> bool:
+        """Whether `kept_size` is above zero, which seldom takes more than a line to see."""
+        edges = [0, *(edge for hunk in self.hunks for edge in hunk[:2]), len(self.old.lines)]
+        kept = (n for run in map(range, edges[::2], edges[1::2]) for n in run)
+        return not all(is_blank(self.old.lines[n]) for n in kept)
+
+    @property
     def patch(self) -> Patch:
         return [(h.start, h.end, self.new.lines[h.new_start : h.new_end]) for h in self.hunks]

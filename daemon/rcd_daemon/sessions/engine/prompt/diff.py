@@ -33,6 +33,8 @@ def _diff(old: list[str], new: list[str], within: Hunk, depth: int) -> list[Hunk
     hunk = Hunk(start, end, new_start, new_end)
     if start == end or new_start == new_end:
         return [hunk] if start < end or new_start < new_end else []
+    if end - start == new_end - new_start == 1:
+        return [hunk]
 
     before, after = old[start:end], new[new_start:new_end]
     pairs = (_unique_pairs(before, after) if depth else []) or _subsequence(before, after)
