@@ -17,7 +17,6 @@ from rcd_daemon.config import Config
 from rcd_daemon.sessions.engine.state import Estimate, Turn, Usage
 from rcd_daemon.sessions.money import books
 from rcd_daemon.sessions.money.foresight import Foresight
-from rcd_daemon.sessions.record import replace
 from rcd_daemon.sessions.store.keeper import Keeper
 from rcd_daemon.sessions.store.sqlite import SqliteStore
 from tests.benchmarks.bill import tokens
@@ -59,9 +58,8 @@ def fill(folder, sessions=SESSIONS, turns=TURNS):
             cause = chance.choice(["", "", "", "system", "tools"]) if number else "cold"
             read = 0 if cause else size - 1000
             turn = Turn(1, start + 30 * number, url, model, api, size=4 * size, agent=agent)
-            turn = replace(turn, cause=cause, expected=size - 1000, ttl=300, longest_ttl=3600)
-            turn = replace(
-                turn,
+            turn = turn._replace(cause=cause, expected=size - 1000, ttl=300, longest_ttl=3600)
+            turn = turn._replace(
                 prices=(0.1, 1.25, 2) if is_claude else (0.1, 1, 1),
                 estimate=Estimate(4 * size, 2 * read, 4 * size * is_claude),
                 usage=Usage(size, read, (size - read) * is_claude, 0, 300),

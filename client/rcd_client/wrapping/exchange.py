@@ -5,8 +5,6 @@ caller passes ones that block.
 """
 
 import copy
-import json
-import math
 from collections.abc import (
     AsyncGenerator,
     AsyncIterator,
@@ -18,7 +16,7 @@ from collections.abc import (
 )
 from contextlib import aclosing
 from functools import partial
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import NamedTuple, Protocol, TypeVar
 
 from rcd_client.calls.sessions import (
     RETRIES,
@@ -29,7 +27,7 @@ from rcd_client.calls.sessions import (
     record_usage,
     warn_safely,
 )
-from rcd_client.wrapping import naming
+from rcd_client.wrapping import naming, quick_json
 from rcd_client.wrapping.routes import ApiRoute, route_of
 from rcd_client.wrapping.runners import Runner, run_now
 from rcd_client.wrapping.usage import Json, UsageTap, tap_for
@@ -50,29 +48,11 @@ HeaderChanges = Mapping[str, str | None]  # None removes a header
 Send = Callable[[bytes | None, HeaderChanges], Awaitable[R]]
 
 
-class Codec(NamedTuple):
-    loads: Callable[[bytes], Any]
-    dumps: Callable[[Any], bytes]
-
-
-def _finite(text: str) -> float:
-    if not math.isfinite(number := float(text)):
-        raise ValueError(f"{text} could not be written back")
-    return number
-
-
-STANDARD_JSON = Codec(
-    partial(json.loads, parse_float=_finite, parse_constant=_finite),
-    lambda body: json.dumps(body, separators=(",", ":")).encode(),
-)
-
-
 class Carrier(NamedTuple):
     """What the exchanges of one wrapped client, or of one proxy, share."""
 
     chat: SessionRef  # with `fallback`; if it has no name, each request finds its own
     runner: Runner
-    codec: Codec = STANDARD_JSON
 
     def exchange(self, method: str, url: str, headers: Mapping[str, str]) -> "Exchange | None":
         """None unless this is a model call that may be changed. Header names are in lower case."""
@@ -108,7 +88,7 @@ class Exchange:
                     self._chat, body, *self._route, self._headers, stream_usage=wants_usage
                 )
             )
-            changed = None if prepared.body is body else carrier.codec.dumps(prepared.body)
+            changed = None if prepared.body is body else quick_json.dumps(prepared.body)
             headers = dict(prepared.headers.items() - self._headers.items()) | unchanged
             self._prepared = prepared._replace(body=None)  # a stream may outlast the need for it
             started = now()
@@ -119,7 +99,7 @@ class Exchange:
                 is_ours = _asks_for_usage(prepared.body) and not _asks_for_usage(body)
                 # ChatGPT's own backend names no type for its streams.
                 kind = reply.content_type or ("text/event-stream" if body.get("stream") else "")
-                self.tap = tap_for(kind, carrier.codec.loads, is_ours)
+                self.tap = tap_for(kind, is_ours)
                 if carrier.chat.warm_seconds:
                     renew = partial(self._renew, send, headers)
                     sent = SentRequest(
@@ -152,15 +132,14 @@ class Exchange:
 
     def _parsed(self, content: bytes) -> Json | None:
         try:
-            body = self._carrier.codec.loads(content)
+            body = quick_json.loads(content)
         except (ValueError, RecursionError):
             return None
         return body if type(body) is dict else None
 
     async def _renew(self, send: Send[R], headers: HeaderChanges, body: Json) -> Json | None:
-        codec = self._carrier.codec
-        reply = await send(codec.dumps(body), {**headers, "idempotency-key": None})
-        tap = tap_for(reply.content_type, codec.loads)
+        reply = await send(quick_json.dumps(body), {**headers, "idempotency-key": None})
+        tap = tap_for(reply.content_type)
         tap.feed(await reply.read())
         tap.finish()
         if reply.status >= 300 or not tap.report:

@@ -1,10 +1,9 @@
 """Picks the id and the usage out of a reply as its bytes pass by."""
 
-import json
 import re
-from collections.abc import Callable
 from typing import Any
 
+from rcd_client.wrapping import quick_json
 from rcd_protocol.limits import MEBIBYTE
 
 Json = dict[str, Any]
@@ -22,10 +21,9 @@ class UsageTap:
 
     changes_bytes = False
 
-    def __init__(self, loads: Callable[[bytes], Any]) -> None:
+    def __init__(self) -> None:
         self.report: Json | None = None  # as `record_usage` takes it
         self.is_final = False  # the reply has no more to say of its usage
-        self._loads = loads
         self._held = bytearray()
         self._is_lost = False
 
@@ -49,7 +47,7 @@ class UsageTap:
     def _read(self, data: bytes) -> Json:
         """Takes in the figures of a document, and returns its last object."""
         try:
-            document = self._loads(data)
+            document = quick_json.loads(data)
         except (ValueError, RecursionError):
             return {}
         # Without `alt=sse`, Gemini streams one array.
@@ -83,8 +81,8 @@ class UsageTap:
 class _EventTap(UsageTap):
     """For server-sent events. One that holds no usage is not parsed."""
 
-    def __init__(self, loads: Callable[[bytes], Any], hide_usage_chunk: bool) -> None:
-        super().__init__(loads)
+    def __init__(self, hide_usage_chunk: bool) -> None:
+        super().__init__()
         self.changes_bytes = hide_usage_chunk
         self._hides_blank_line = False
 
@@ -143,9 +141,7 @@ class _FrameTap(UsageTap):
         return chunk
 
 
-def tap_for(
-    content_type: str, loads: Callable[[bytes], Any] = json.loads, hide_usage_chunk: bool = False
-) -> UsageTap:
+def tap_for(content_type: str, hide_usage_chunk: bool = False) -> UsageTap:
     if "text/event-stream" in content_type:
-        return _EventTap(loads, hide_usage_chunk)
-    return (_FrameTap if "amazon.eventstream" in content_type else UsageTap)(loads)
+        return _EventTap(hide_usage_chunk)
+    return (_FrameTap if "amazon.eventstream" in content_type else UsageTap)()

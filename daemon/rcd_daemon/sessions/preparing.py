@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from rcd_daemon.config import Config
 
@@ -16,7 +16,6 @@ from .engine.state import SessionState, Turn
 from .engine.step import Intents, Outcome, step
 from .money import books, remedies
 from .money.foresight import Foresight
-from .record import Record, replace
 from .store.keeper import Workspace
 
 UNNAMED = "auto-"  # opens the name of a session that was made for a conversation without one
@@ -35,7 +34,7 @@ class Asked:
     stream_usage: bool = False
 
 
-class Result(Record):
+class Result(NamedTuple):
     turn: Turn
     edits: Sequence[Any] = ()
     headers: Mapping[str, str] | None = None
@@ -92,7 +91,7 @@ class Preparation:
             space.state = outcome.session
             # The host would have sent it without rcd too, and so renewed that cache.
             Foresight(turn, earlier, self._reading, situation, outcome).turn(space, self._shadow)
-            return self._write(outcome.intents, situation, replace(turn, inherited=True), earlier)
+            return self._write(outcome.intents, situation, turn._replace(inherited=True), earlier)
         if self._asked.session is None and outcome.is_new and space.exists:
             latest = outcome.session.branches[-1]
             state = SessionState(agent=space.state.agent, branches=[latest], threads=latest.thread)
@@ -100,13 +99,12 @@ class Preparation:
         else:
             space.state = outcome.session
             if earlier and outcome.match and outcome.match.is_retry and earlier.usage is None:
-                first, earlier = earlier, replace(earlier, repeated=True)
+                first, earlier = earlier, earlier._replace(repeated=True)
                 books.put_turn(space, earlier, first)
             elif earlier and outcome.match and outcome.match.goes_on:
                 note_success(space, earlier, self._config, turn.time)
         self._put_notes(space, outcome, situation)
-        turn = replace(
-            turn,
+        turn = turn._replace(
             thread=outcome.thread,
             settings=conversation.settings,
             size=outcome.route.spend.total,
@@ -120,8 +118,8 @@ class Preparation:
             key = notes.openings_key(conversation, turn.agent or "")
             turn = remedies.of_opening(space, key, turn, situation, outcome)
         elif turn.cause and not turn.remedy:
-            turn = replace(turn, remedy=remedies.of_miss(turn, before, situation, outcome))
-        return replace(result, turn=turn)
+            turn = turn._replace(remedy=remedies.of_miss(turn, before, situation, outcome))
+        return result._replace(turn=turn)
 
     def _situation(self, space: Workspace, turn: Turn, as_written: bool) -> Situation:
         conversation = self._conversation
@@ -165,9 +163,9 @@ class Preparation:
             space.put_note(key, True, turn.time + notes.FOR_GOOD)
         intents = chains.follow(branch, situation, may_be_any or bool(space.note(key)))
         result = self._write(
-            intents, situation, replace(turn, thread=branch.thread if branch else 0), None
+            intents, situation, turn._replace(thread=branch.thread if branch else 0), None
         )
-        return result if result.edits else replace(result, skipped=_CHAINED)
+        return result if result.edits else result._replace(skipped=_CHAINED)
 
     def _write(
         self, intents: Intents, situation: Situation, turn: Turn, earlier: Turn | None
@@ -191,8 +189,7 @@ class Preparation:
         if any(mark.area == Area.MESSAGES for mark in intents.marks) and not asked.observe:
             ttl = min(ttl, situation.lifetime)  # the host's longer one may cover only its prompt
         tried = earlier.sent if earlier and earlier.usage and earlier.model == turn.model else ()
-        turn = replace(
-            turn,
+        turn = turn._replace(
             history=conversation.history.digest,
             is_altered=bool(dialect.edits or dialect.new_headers),
             sent=sorted(writer.sent),

@@ -6,16 +6,16 @@ request succeeds.
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from .dialects.refusals import HOSTS, is_about_one_request, refused
 from .engine.conversation import Conversation
 from .engine.state import Retry, SessionState, Turn
-from .record import Record, replace
 
 _KEPT = 32
 
 
-class Ruling(Record):
+class Ruling(NamedTuple):
     session: SessionState
     retry: bool = False
     lessons: Sequence[str] = ()
@@ -34,7 +34,7 @@ def after_error(session: SessionState, turn: Turn, status: int, text: str) -> Ru
     suspects = () if named or is_about_one_request(text) else turn.untried
     retry = Retry(turn.history, turn.endpoint, turn.model, suspects, turn.id)
     others = [other for other in session.retries if other.request != retry.request]
-    return Ruling(replace(session, retries=[*others[-_KEPT:], retry]), True, named)
+    return Ruling(session._replace(retries=[*others[-_KEPT:], retry]), True, named)
 
 
 def after_success(session: SessionState, turn: int) -> Ruling:
@@ -50,8 +50,8 @@ def claim(session: SessionState, conversation: Conversation, turn: int) -> Sessi
     request = conversation.history.digest, conversation.endpoint, conversation.model
     for retry in session.retries:
         if retry.request == request and not retry.second:
-            retries = [replace(r, second=turn) if r is retry else r for r in session.retries]
-            return replace(session, retries=retries)
+            retries = [r._replace(second=turn) if r is retry else r for r in session.retries]
+            return session._replace(retries=retries)
     return None
 
 
@@ -60,8 +60,7 @@ def _second_try(session: SessionState, turn: int) -> Retry | None:
 
 
 def _settled(session: SessionState, retry: Retry, lost: int) -> SessionState:
-    return replace(
-        session,
+    return session._replace(
         retries=[other for other in session.retries if other is not retry],
         branches=[branch for branch in session.branches if branch.turn != lost],
     )

@@ -28,7 +28,6 @@ from .money.since import start_of
 from .preparing import UNNAMED, Asked, Preparation, Result, learn, new_name, note_success
 from .profiles import normal_url
 from .recent import Recent
-from .record import replace
 from .store.contract import TURNS_KEPT
 from .store.keeper import Keeper, Workspace
 from .store.opening import Waiting, open_store
@@ -88,12 +87,12 @@ class Sessions:
                 frozen = FreezeState(pin_of(given, chosen), outlived)
             pin = frozen.pin
             if not space.state.enabled:
-                frozen = replace(frozen, pin=Pin("", [given.text], [], Style(), Style()))
+                frozen = frozen._replace(pin=Pin("", [given.text], [], Style(), Style()))
             frozen, result = freeze(frozen, given, now, call_id, confirms)
             if (result.update is not None) != bool(space.note(key)):
                 space.put_note(key, result.update is not None, now + notes.FOR_GOOD)
-            if (frozen := replace(frozen, pin=pin)) != space.state.frozen:
-                space.state = replace(space.state, frozen=frozen)
+            if (frozen := frozen._replace(pin=pin)) != space.state.frozen:
+                space.state = space.state._replace(frozen=frozen)
             space.is_use = space.state is not space.loaded.state or session not in self._just_frozen
             return result._asdict()
 
@@ -105,7 +104,7 @@ class Sessions:
         def work(space: Workspace) -> None:
             frozen = space.state.frozen
             if frozen.unconfirmed and frozen.update == digest(update):
-                space.state = replace(space.state, frozen=replace(frozen, unconfirmed=False))
+                space.state = space.state._replace(frozen=frozen._replace(unconfirmed=False))
 
         self._keeper.change(session, work)
 
@@ -151,7 +150,7 @@ class Sessions:
         def work(space: Workspace) -> tuple[str, Result]:
             self._use(space, parent)
             if agent is not None:
-                space.state = replace(space.state, agent=agent)
+                space.state = space.state._replace(agent=agent)
             now = self._clock()
             # Never reused, even by a session that was forgotten, and exact in JavaScript.
             self._last_turn = max(self._last_turn + 1, space.state.last_turn + 1, int(now * 1e6))
@@ -163,10 +162,10 @@ class Sessions:
             else:
                 detail = f"rcd passed the request through, since {skipped}"
                 size = reading.size if reading else 0
-                turn = replace(turn, cause="skipped", detail=detail, size=size)
+                turn = turn._replace(cause="skipped", detail=detail, size=size)
                 result = Result(turn, skipped=skipped)
             books.put_turn(space, result.turn)
-            space.state = replace(space.state, last_turn=turn.id)
+            space.state = space.state._replace(last_turn=turn.id)
             return space.name, result
 
         name, result = self._keeper.change(
@@ -206,13 +205,13 @@ class Sessions:
                 return None
             now, state = self._clock(), space.state
             if keep_warm:
-                turn = replace(before, kept_warm=_with_renewal(before, counts))
-                renewed = (replace(b, time=now) if b.turn == turn.id else b for b in state.branches)
-                space.state = replace(state, branches=list(renewed))
+                turn = before._replace(kept_warm=_with_renewal(before, counts))
+                renewed = (b._replace(time=now) if b.turn == turn.id else b for b in state.branches)
+                space.state = state._replace(branches=list(renewed))
             else:
                 number = before.number or int(state.totals.get("turns", 0)) + 1
-                turn = replace(before, usage=_by_lifetime(counts, before), number=number)
-                space.state = replace(state, totals=reports.recounted(state.totals, before, turn))
+                turn = before._replace(usage=_by_lifetime(counts, before), number=number)
+                space.state = state._replace(totals=reports.recounted(state.totals, before, turn))
                 if before.usage is None:
                     space.state = after_usage(space.state, turn, counts)
                     note_success(space, turn, self._config, now)
@@ -229,7 +228,7 @@ class Sessions:
     ) -> bool:
         def work(space: Workspace, turn: Turn) -> bool:
             now = self._clock()
-            books.put_turn(space, replace(turn, failed=True), turn)
+            books.put_turn(space, turn._replace(failed=True), turn)
             if turn.is_observed:
                 return False
             ruling = retries.after_error(space.state, turn, status, text)
@@ -290,7 +289,7 @@ class Sessions:
 
     def enable_session(self, session: str, enabled: bool = True) -> None:
         def work(space: Workspace) -> None:
-            space.state, space.is_use = replace(space.state, enabled=enabled), True
+            space.state, space.is_use = space.state._replace(enabled=enabled), True
 
         self._keeper.change(session, work)
 
@@ -303,7 +302,7 @@ class Sessions:
             for endpoint, model in {(turn.endpoint, turn.model) for turn in space.turns()}:
                 space.put_note(notes.lessons_key(endpoint, model), {}, 0)
             _inherit_turns(space, space)
-            space.state = replace(space.state, totals={}, ledger=(), retries=())
+            space.state = space.state._replace(totals={}, ledger=(), retries=())
             space.clears_turns = True
             return True
 
@@ -319,11 +318,9 @@ class Sessions:
         is_new = not (space.state.branches or space.state.frozen.pin)
         if is_new and parent and (source := self._keeper.open(parent)).exists:
             theirs = source.state
-            space.state = replace(
-                space.state,
+            space.state = space.state._replace(
                 branches=theirs.branches,
-                frozen=replace(
-                    theirs.frozen,
+                frozen=theirs.frozen._replace(
                     changed_calls=(),
                     update=space.state.frozen.update or theirs.frozen.update,
                 ),
@@ -347,14 +344,14 @@ def _inherit_turns(source: Workspace, heir: Workspace) -> None:
     """Each branch's last turn says what the provider has cached, but is not to be counted."""
     for branch in source.state.branches:
         if turn := source.turn(branch.turn):
-            heir.put_turn(replace(turn, inherited=True))
+            heir.put_turn(turn._replace(inherited=True))
 
 
 def _by_lifetime(usage: Usage, turn: Turn) -> Usage:
     """Where the provider does not say for how long it wrote, that is what the request asked."""
     if usage.written_long is not None:
         return usage
-    return replace(usage, written_long=usage.written * turn.is_long)
+    return usage._replace(written_long=usage.written * turn.is_long)
 
 
 def _with_renewal(turn: Turn, usage: Usage) -> list[Usage]:

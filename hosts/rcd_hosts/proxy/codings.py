@@ -1,4 +1,4 @@
-"""Quick JSON, and decoders that let the proxy read a compressed reply."""
+"""Decoders that let the proxy read a compressed reply."""
 
 import sys
 import zlib
@@ -6,9 +6,6 @@ from collections.abc import Callable
 from typing import Any
 
 import brotli
-import msgspec
-
-from rcd_client.wrapping.exchange import STANDARD_JSON, Codec
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -16,23 +13,6 @@ else:
     from backports import zstd
 
 DECODING_ERRORS = (zlib.error, brotli.error, zstd.ZstdError)
-
-
-def _loads(data: bytes) -> Any:
-    try:
-        return msgspec.json.decode(data)
-    except ValueError:  # perhaps half of a surrogate pair, as JavaScript leaves when it cuts text
-        return STANDARD_JSON.loads(data)
-
-
-def _dumps(body: Any) -> bytes:
-    try:
-        return msgspec.json.encode(body)
-    except UnicodeEncodeError:
-        return STANDARD_JSON.dumps(body)
-
-
-QUICK_JSON = Codec(_loads, _dumps)
 
 
 class _Frames:

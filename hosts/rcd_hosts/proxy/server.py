@@ -18,7 +18,6 @@ from rcd_client.wrapping.exchange import Carrier, Exchange
 from rcd_client.wrapping.naming import OWN_HEADER
 from rcd_client.wrapping.routes import is_signed
 from rcd_client.wrapping.runners import AwaitingRunner, settled
-from rcd_hosts.proxy.codings import QUICK_JSON
 from rcd_hosts.proxy.listener import CONNECTIONS, Listener
 from rcd_hosts.proxy.relay import Sender, UpstreamReply, end_to_end, new_http_client
 from rcd_hosts.proxy.upstream import Upstream, lasting_key, new_key, secret_path
@@ -46,7 +45,7 @@ class Proxy:
         self._held_bytes = 0
         self._rcd = rcd or AsyncClient(timeout=DAEMON_SECONDS)
         chat = self._rcd.session(None, fallback=True, **options)._target
-        self._carrier = Carrier(chat, AwaitingRunner(chat.core), QUICK_JSON)
+        self._carrier = Carrier(chat, AwaitingRunner(chat.core))
 
     def add(self, upstream: str) -> str:
         """The base URL that leads to `upstream`. The proxy must have been entered."""

@@ -5,13 +5,12 @@ otherwise.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 from rcd_protocol.edits import Draft
 
 from ..engine.conversation import Carrier, Speaker, Trait
 from ..engine.state import Update
-from ..record import Record
 
 Json = dict[str, Any]
 Path = list[str | int]
@@ -24,7 +23,7 @@ class NotUnderstood(Exception):
     """The body is to pass through as it is. The message says why."""
 
 
-class Holder(Record):
+class Holder(NamedTuple):
     """A place in the body that holds system text, as a string or as blocks."""
 
     path: Path

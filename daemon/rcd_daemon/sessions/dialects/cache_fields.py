@@ -5,7 +5,6 @@ from ..engine.hashing import digest
 from ..engine.markers import SLOTS
 from ..engine.step import Intents
 from ..profiles import Profile
-from ..record import replace
 from .base import Json, Path
 from .reading import HostMarker, Reading
 from .refusals import FIELDS, HOSTS
@@ -50,7 +49,7 @@ class CacheFields:
         if marker.ttl != "1h":
             return marker
         self._dialect.edit("delete", [*marker.block, marker.key, "ttl"])
-        return replace(marker, ttl=None)
+        return marker._replace(ttl=None)
 
     def mend_markers(self, vacate: Mark | None) -> None:
         """`vacate` is the end of what the host will send again, so a marker behind it is lost."""

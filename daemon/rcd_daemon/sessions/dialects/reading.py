@@ -1,7 +1,7 @@
 """From a body to what the engine is told of it."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from rcd_protocol.errors import LimitExceeded
 from rcd_protocol.methods.sessions import PROMPT_CHARACTERS, PROMPT_LINES
@@ -9,7 +9,6 @@ from rcd_protocol.methods.sessions import PROMPT_CHARACTERS, PROMPT_LINES
 from ..engine.conversation import Area, Conversation, Mark, Trait
 from ..engine.hashing import digest
 from ..engine.prompt.view import Prompt
-from ..record import Record
 from .base import Dialect, NotUnderstood, Path
 from .history import Hashed
 from .tool_list import ToolList
@@ -18,7 +17,7 @@ _SECONDS = {"5m": 300, "30m": 1800, "1h": 3600, "12h": 43_200, "24h": 86_400}
 _IS_MARKED = bytes(traits & Trait.MARKED.value for traits in range(256))
 
 
-class HostMarker(Record):
+class HostMarker(NamedTuple):
     mark: Mark
     block: Path  # empty for the body itself
     key: str

@@ -5,7 +5,6 @@ from typing import Any
 from rcd_protocol.errors import BadRequest
 
 from ..engine.state import Usage
-from ..record import replace
 
 _MOST_TOKENS = 1 << 40
 _OUTPUT = (
@@ -41,7 +40,7 @@ def _with_iterations(usage: dict[str, Any]) -> Usage:
     whole = _parse(usage)
     listed, served = usage.get("iterations"), usage.get("server_tool_use")
     if whole.total is not None and isinstance(served, dict) and any(served.values()):
-        whole = replace(whole, context=0)
+        whole = whole._replace(context=0)
     for iteration in listed if isinstance(listed, list) else ():
         if not isinstance(iteration, dict) or (one := _parse(iteration)).total is None:
             continue
@@ -49,7 +48,7 @@ def _with_iterations(usage: dict[str, Any]) -> Usage:
             sums = {n: (getattr(whole, n) or 0) + (getattr(one, n) or 0) for n in _SUMMED}
             whole = Usage(**sums, context=whole.context)
         else:
-            whole = replace(whole, context=one.total)
+            whole = whole._replace(context=one.total)
     return whole
 
 

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ..profiles import Profile
-from ..record import replace
 from . import tools
 from .branches import Course, Match
 from .conversation import Area, Situation, Trait
@@ -40,17 +39,17 @@ def foresee(turn: Turn, earlier: Turn | None, situation: Situation, outcome: Out
     """Notes on `turn` what sets it apart from the `earlier` one, whose cache it could use."""
     match, conversation = outcome.match, situation.conversation
     if not (match and earlier) or earlier.thread != turn.thread:
-        return replace(turn, cause="cold", detail=_COLD)
+        return turn._replace(cause="cold", detail=_COLD)
     cause, detail = _drift(turn, earlier, situation, outcome, match)
     if not cause and _lacks_breakpoint(turn, situation, outcome):
         cause, detail = "no_breakpoint", "no cache breakpoint covers the messages"
     if not situation.profile.system_messages and conversation.history.has(Trait.INSTRUCTS):
-        turn = replace(turn, hint=_HOISTED)
+        turn = turn._replace(hint=_HOISTED)
     dropped = earlier.tail
     if match.course is Course.BRANCHED:
         dropped += match.branch.history_size - conversation.history.sizes[match.shared]
     idle = turn.time - match.branch.time
-    return follow(replace(turn, cause=cause, detail=detail, idle=idle), earlier, dropped)
+    return follow(turn._replace(cause=cause, detail=detail, idle=idle), earlier, dropped)
 
 
 def follow(turn: Turn, earlier: Turn, dropped: int = 0) -> Turn:
@@ -60,17 +59,17 @@ def follow(turn: Turn, earlier: Turn, dropped: int = 0) -> Turn:
         # Counts that are summed over a server tool's calls say nothing of the prompt's size.
         cached = usage.total if usage.context is None else usage.context or earlier.expected
         warm = min((usage.read or 0) + usage.written, cached or 0) * (not earlier.kept_warm)
-    turn = replace(turn, idle_limit=earlier.ttl, left_warm=warm)
+    turn = turn._replace(idle_limit=earlier.ttl, left_warm=warm)
     if not earlier.usage and (earlier.failed or earlier.repeated):
         # A request that was never answered left the cache as it found it.
         cached, idle = earlier.expected, turn.idle + earlier.idle
-        turn = replace(turn, idle_limit=earlier.idle_limit, idle=idle, left_warm=earlier.left_warm)
+        turn = turn._replace(idle_limit=earlier.idle_limit, idle=idle, left_warm=earlier.left_warm)
         if earlier.cause:
-            turn = replace(turn, cause=earlier.cause, detail=earlier.detail, remedy=earlier.remedy)
+            turn = turn._replace(cause=earlier.cause, detail=earlier.detail, remedy=earlier.remedy)
     if cached is None:
         return turn
-    return replace(
-        turn, expected=int(cached * max(0, 1 - _WARINESS * dropped / max(earlier.size, 1)))
+    return turn._replace(
+        expected=int(cached * max(0, 1 - _WARINESS * dropped / max(earlier.size, 1)))
     )
 
 
@@ -195,7 +194,7 @@ def miss_of(turn: Turn) -> Miss | None:
     if turn.cause == "unshared" and turn.remedy:
         shared = int(usage.total * (1 - turn.remedy.rest / max(turn.size, 1)))
         if shared - usage.read <= turn.step:
-            return miss_of(replace(turn, cause="cold", detail=_COLD))
+            return miss_of(turn._replace(cause="cold", detail=_COLD))
         reusable = shared
     missed = reusable - usage.read
     if turn.expected is None and turn.cause and not is_first:

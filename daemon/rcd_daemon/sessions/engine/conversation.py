@@ -7,7 +7,6 @@ from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 from ..profiles import Profile
-from ..record import Record
 from .hashing import DIGEST_SIZE, digest_bytes
 from .prompt import facts
 from .prompt.change import Change
@@ -71,7 +70,7 @@ class History:
         return self.speakers.rfind(Speaker.MODEL, 0, self.end) + 1
 
 
-class Tool(Record):
+class Tool(NamedTuple):
     name: str
     digest: bytes  # whatever the order of its keys
     size: int
@@ -91,7 +90,7 @@ WHOLE = 1 << 40
 BEFORE_UPDATES = WHOLE - 1
 
 
-class Mark(Record, order=True):
+class Mark(NamedTuple):
     """A place for a cache marker. Marks sort in the order in which a provider reads them."""
 
     area: int
@@ -132,7 +131,7 @@ class Conversation:
         return "\n".join(self.texts_of(position)).split("\n")
 
 
-class Options(Record):
+class Options(NamedTuple):
     style: Style = Style("lines")
     churn: bool = True
     volatile: tuple[str, ...] = ()
@@ -152,7 +151,7 @@ class Hearsay(NamedTuple):
     one_shots: int = 0  # see `sharing.one_shots_after`
 
 
-class Situation(Record):
+class Situation(NamedTuple):
     conversation: Conversation
     profile: Profile
     options: Options

@@ -1,9 +1,9 @@
 """The cost model. Costs are in plain input tokens, and sizes in bytes until they are priced."""
 
 import re
+from typing import NamedTuple
 
 from ..profiles import Profile
-from ..record import Record
 
 BYTES_PER_TOKEN = 4
 USUAL_STEP = Profile().step_tokens
@@ -21,7 +21,7 @@ _NEGLIGIBLE = 400  # tokens that take so many requests to lose that the rest of 
 _TOKEN = re.compile(r"[A-Za-z]{1,8}|\d{1,2}|\S")
 
 
-class Spend(Record):
+class Spend(NamedTuple):
     """How a request meets the cache, in bytes."""
 
     total: int

@@ -1,6 +1,5 @@
 """What a provider's usage says of a branch: whether anything is cached, and what a token is."""
 
-from ..record import replace
 from .cost import BYTES_PER_TOKEN, USUAL_STEP, Spend
 from .state import Branch, Evidence, SessionState, Turn, Usage
 
@@ -27,8 +26,8 @@ def after_usage(session: SessionState, turn: Turn, usage: Usage) -> SessionState
     branch = next((branch for branch in session.branches if branch.turn == turn.id), None)
     if branch is None or (evidence := _evidence(branch, turn, usage)) == branch.evidence:
         return session
-    noted = replace(branch, evidence=evidence)
-    return replace(session, branches=[noted if b is branch else b for b in session.branches])
+    noted = branch._replace(evidence=evidence)
+    return session._replace(branches=[noted if b is branch else b for b in session.branches])
 
 
 def _evidence(branch: Branch, turn: Turn, usage: Usage) -> Evidence:
@@ -37,20 +36,20 @@ def _evidence(branch: Branch, turn: Turn, usage: Usage) -> Evidence:
         return known
     ratio = min(max(turn.size / tokens, _DENSEST), _SPARSEST)
     if abs(ratio - known.bytes_per_token) > _DRIFT * BYTES_PER_TOKEN:
-        known = replace(known, bytes_per_token=ratio)
+        known = known._replace(bytes_per_token=ratio)
     if usage.read is None:
         return known
-    known = replace(known, was_cached=known.was_cached or bool(usage.read or usage.written))
+    known = known._replace(was_cached=known.was_cached or bool(usage.read or usage.written))
     if turn.expected and turn.idle > turn.idle_limit:
         fell_short = usage.read + turn.step < _MOST * turn.expected
         if not fell_short or not turn.cause:
-            known = replace(known, lapses=fell_short)
+            known = known._replace(lapses=fell_short)
     if usage.read:
         is_rounded = turn.step > USUAL_STEP and usage.read % turn.step == 0
-        return replace(known, unread=0, too_short=0, step=turn.step * is_rounded)
+        return known._replace(unread=0, too_short=0, step=turn.step * is_rounded)
     should_have = not turn.cause and turn.idle <= turn.idle_limit
     least = max(turn.step, turn.minimum)
     if should_have and tokens < least and not usage.written:
-        return replace(known, too_short=turn.size * least // tokens)
+        return known._replace(too_short=turn.size * least // tokens)
     is_unread = should_have and (turn.expected or 0) > least
-    return replace(known, unread=known.unread + (is_unread or has_no_cache(branch)))
+    return known._replace(unread=known.unread + (is_unread or has_no_cache(branch)))

@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-from ..record import replace
 from .conversation import Options
 from .hashing import digest
 from .prompt import clocks
@@ -42,7 +41,7 @@ def freeze(
         return FreezeState(state.pin, hashed, confirms, calls), Freezing(system, update, True)
     # A call is repeated when its reply was lost, and its caller has yet to hear of the change.
     changed = state.unconfirmed or call_id in state.changed_calls
-    state = replace(state, unconfirmed=state.unconfirmed and confirms)
+    state = state._replace(unconfirmed=state.unconfirmed and confirms)
     return state, Freezing(system, update, changed and update is not None)
 
 

@@ -7,7 +7,6 @@ Such a branch holds those lines, by name, in `inherited`.
 
 import re
 
-from ..record import replace
 from .branches import Match
 from .conversation import Conversation, Situation, Speaker
 from .prompt.change import patched
@@ -23,7 +22,7 @@ def adopt(session: SessionState, situation: Situation) -> SessionState:
     if all(branch.inherited is None for branch in session.branches):
         return session
     adopted = (b if b.inherited is None else _adopted(b, situation) for b in session.branches)
-    return replace(session, branches=list(adopted))
+    return session._replace(branches=list(adopted))
 
 
 def _adopted(branch: Branch, situation: Situation) -> Branch:
@@ -41,12 +40,11 @@ def _adopted(branch: Branch, situation: Situation) -> Branch:
     if not branch.updates and lines != branch.pin.text.split("\n"):
         return branch
     # Only all of the updates together add up to a known prompt, so the last one takes that step.
-    updates = [replace(u, id=f"{u.id}+", patch=None, is_partial=True) for u in branch.updates]
+    updates = [u._replace(id=f"{u.id}+", patch=None, is_partial=True) for u in branch.updates]
     whole = [(0, branch.pin.text.count("\n") + 1, lines)]
-    updates[-1:] = [replace(last, patch=whole, is_partial=False) for last in updates[-1:]]
-    return replace(
-        branch,
-        pin=replace(branch.pin, id=f"{branch.pin.id}+", asked=situation.options.style),
+    updates[-1:] = [last._replace(patch=whole, is_partial=False) for last in updates[-1:]]
+    return branch._replace(
+        pin=branch.pin._replace(id=f"{branch.pin.id}+", asked=situation.options.style),
         tools=(tools := _tools(branch.tools, conversation)),
         given_tools=conversation.tools_digest if _are_the_same(tools, conversation) else b"",
         updates=updates,

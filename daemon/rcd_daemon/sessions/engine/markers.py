@@ -7,8 +7,8 @@ will agree up to there. Markers before the last cost nothing, and go wherever on
 import re
 from collections.abc import Iterator, Sequence
 from itertools import takewhile
+from typing import NamedTuple
 
-from ..record import Record, replace
 from . import cost, tail
 from .branches import Course, Match
 from .conversation import BEFORE_UPDATES, WHOLE, Area, Mark, Situation, Speaker
@@ -27,7 +27,7 @@ _SAVINGS_AT_STAKE = 0.05  # of a head that is read, where it would have been pai
 _DIGITS = re.compile(r"\d+")
 
 
-class Marking(Record):
+class Marking(NamedTuple):
     habits: Habits
     marks: Sequence[Mark] = ()
     vacate: Mark | None = None  # the host's markers behind this are on text that will not stay
@@ -66,8 +66,7 @@ def learn(match: Match | None, route: Route, situation: Situation, lines: list[s
     drops = expected_drops(match)
     is_seam = match.course is Course.REWRITTEN and drops[-1] > min(drops)
     weight = 1 / min(branch.requests + 1, _MEMORY)
-    return replace(
-        habits,
+    return habits._replace(
         prompt_odds=habits.prompt_odds + (prompt_held - habits.prompt_odds) * weight,
         history_odds=habits.history_odds + (history_held - habits.history_odds) * weight,
         drops=drops,
@@ -199,7 +198,7 @@ class Placer:
         was_marked = match is not None and bool(match.branch.marks)
         read = self._route.spend.reused * (1 - self._profile.read) / cost.BYTES_PER_TOKEN
         won = read * was_marked - self._premium() * bets
-        return replace(self._habits, winnings=self._habits.winnings + won)
+        return self._habits._replace(winnings=self._habits.winnings + won)
 
     def _trails(self, end: Mark) -> bool:
         """Whether an update follows the last message, where no provider marks by itself."""

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import takewhile
+from typing import NamedTuple
 
-from ..record import Record
 from . import cost, feedback, privacy, tools
 from .branches import Course, Match
 from .conversation import Carrier, Situation, Trait
@@ -25,7 +25,7 @@ _SAME_START = 0.1  # of a replaced bulk, at most, that the host's own request wo
 _EXIT_MARGIN = 1.5  # times the cost of a fresh pin, which savings must cover to count as enough
 
 
-class Route(Record):
+class Route(NamedTuple):
     pin: Pin
     tools: ToolSet
     updates: Sequence[Update]

@@ -10,7 +10,6 @@ from itertools import accumulate
 from typing import Any, NamedTuple
 from zlib import crc32
 
-from ..record import Record
 from . import cost
 from .conversation import WHOLE, Area, Conversation, Mark, Options, Situation
 from .hashing import DIGEST_SIZE, common_length, digest, digest_bytes
@@ -39,7 +38,7 @@ _OWN_SECTION = re.compile(rf"\b(?:{_OWN})\b")
 _OWN_OPENING = re.compile(rf"\n(?:<|#+ )(?:{_OWN})\b", re.IGNORECASE)
 
 
-class Shared(Record):
+class Shared(NamedTuple):
     cuts: list[Mark]  # where to split the pin's blocks
     marks: list[Mark]  # the ends of what other conversations are known to have, deepest first
     cache_key: str

@@ -2,9 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from types import MappingProxyType
-from typing import Any
+from typing import Any, NamedTuple
 
-from ..record import Record
 from .conversation import Carrier, Mark, Tool
 from .prompt.change import Patch, patched
 from .prompt.facts import Need, Trends
@@ -13,7 +12,7 @@ from .prompt.view import Style
 NOTHING: Mapping[Any, Any] = MappingProxyType({})
 
 
-class Pin(Record):
+class Pin(NamedTuple):
     id: str
     parts: Sequence[str | None]  # None where the host's block is left out
     layout: Sequence[str]
@@ -27,7 +26,7 @@ class Pin(Record):
         return "\n".join(part for part in self.parts if part is not None)
 
 
-class ToolSet(Record):
+class ToolSet(NamedTuple):
     """The tools at the head of a branch's requests."""
 
     id: str
@@ -35,7 +34,7 @@ class ToolSet(Record):
     tools: Sequence[Tool]
 
 
-class Update(Record):
+class Update(NamedTuple):
     id: str
     position: int  # it follows this many messages
     carrier: Carrier
@@ -52,7 +51,7 @@ class Update(Record):
     is_partial: bool = False  # what it told is known only together with the updates after it
 
 
-class Habits(Record):
+class Habits(NamedTuple):
     """What a branch's requests have kept of the one before."""
 
     prompt_odds: float = 0.5
@@ -66,7 +65,7 @@ class Habits(Record):
     winnings: float = 0  # of markers, in tokens
 
 
-class Evidence(Record):
+class Evidence(NamedTuple):
     """What the provider's usage has shown."""
 
     bytes_per_token: float = 4
@@ -77,7 +76,7 @@ class Evidence(Record):
     lapses: bool = False  # the cache did not outlast the latest pause beyond its promised life
 
 
-class Branch(Record):
+class Branch(NamedTuple):
     """One line of conversation on one endpoint and model, as of its latest request."""
 
     turn: int
@@ -115,14 +114,14 @@ class Branch(Record):
         return patched(self.pin.text.split("\n"), (u.patch for u in updates if u.patch))
 
 
-class FreezeState(Record):
+class FreezeState(NamedTuple):
     pin: Pin | None = None
     update: bytes | None = None  # a hash of the last update, once there has been one
     unconfirmed: bool = False  # no caller is known to have received it
     changed_calls: Sequence[str] = ()
 
 
-class Retry(Record):
+class Retry(NamedTuple):
     """A refused request, which is to go again as the host wrote it."""
 
     history: bytes
@@ -137,7 +136,7 @@ class Retry(Record):
         return self.history, self.endpoint, self.model
 
 
-class SessionState(Record):
+class SessionState(NamedTuple):
     enabled: bool = True
     agent: str = ""
     branches: Sequence[Branch] = ()  # the latest comes last
@@ -150,7 +149,7 @@ class SessionState(Record):
     sections: Sequence[str] = ()  # those of its prompt that advice may name
 
 
-class Usage(Record):
+class Usage(NamedTuple):
     total: int | None = None  # of input, over all of the provider's iterations
     read: int | None = None  # None where the provider says nothing of its cache
     written: int = 0
@@ -159,7 +158,7 @@ class Usage(Record):
     context: int | None = None  # the size of the prompt, where that is not `total`; 0 if unknown
 
 
-class Estimate(Record):
+class Estimate(NamedTuple):
     """How the request that was not sent would have met the cache, in bytes from its start."""
 
     size: int
@@ -179,7 +178,7 @@ class Estimate(Record):
     ends_alike: bool = True  # both leave the cache at the same place, for the same time
 
 
-class Remedy(Record):
+class Remedy(NamedTuple):
     """A change that would have prevented a miss, and the request that it would give, in bytes."""
 
     kind: str
@@ -189,7 +188,7 @@ class Remedy(Record):
     replayed: int = 0
 
 
-class Turn(Record):
+class Turn(NamedTuple):
     """One prepared request, and what came of it."""
 
     id: int

@@ -1,8 +1,8 @@
 """One request, from the session as it was to the session as it is after."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
-from ..record import Record, replace
 from . import branches, cost, feedback, inherited, markers, privacy, sharing
 from .branches import Course, Match
 from .conversation import WHOLE, Hearsay, Mark, Situation, Trait
@@ -12,7 +12,7 @@ from .routes import Route, Router
 from .state import NOTHING, Branch, Evidence, Pin, SessionState, ToolSet, Update
 
 
-class Intents(Record):
+class Intents(NamedTuple):
     """What a dialect is to make of the host's body."""
 
     pin: Pin
@@ -25,7 +25,7 @@ class Intents(Record):
     explicit: bool = False
 
 
-class Outcome(Record):
+class Outcome(NamedTuple):
     session: SessionState
     intents: Intents
     hearsay: Hearsay
@@ -52,7 +52,7 @@ def step(session: SessionState, situation: Situation) -> Outcome:
     hearsay, shared = situation.hearsay, None
     if route.match is None:
         shared = sharing.compare(route.pin, situation)
-        route = replace(route, pin=_with_cuts(route.pin, shared.cuts, match, situation))
+        route = route._replace(pin=_with_cuts(route.pin, shared.cuts, match, situation))
         hearsay = hearsay._replace(family=shared.note)
     whole = (m for m in shared.marks if m.within == WHOLE or m in route.pin.cuts) if shared else ()
     known = list(whole)
@@ -81,10 +81,9 @@ def step(session: SessionState, situation: Situation) -> Outcome:
     thread = nearest.branch.thread if nearest and _is_lineage(nearest) else session.threads + 1
     branch = _advanced(match, route, intents, marking, situation, thread, contested)
     if match is None:
-        branch = replace(branch, evidence=_evidence_nearby(session, branch))
+        branch = branch._replace(evidence=_evidence_nearby(session, branch))
     others = _others(session.branches, matches, match, route, contested, situation)
-    session = replace(
-        session,
+    session = session._replace(
         branches=branches.bounded([*others, branch], situation.now),
         threads=max(session.threads, thread),
     )
@@ -112,7 +111,7 @@ def _with_warmup_known(situation: Situation, matches: list[Match]) -> Situation:
     repeats = any(match.shared == len(conversation.history) for match in matches)
     limit = conversation.output_limit
     is_warmup = conversation.is_prewarm or limit == 0 or (limit == 1 and repeats)
-    return replace(situation, options=replace(options, warmup=True)) if is_warmup else situation
+    return situation._replace(options=options._replace(warmup=True)) if is_warmup else situation
 
 
 def _echo(session: SessionState, matches: list[Match], situation: Situation) -> Outcome | None:
@@ -136,15 +135,14 @@ def _with_cuts(pin: Pin, cuts: list[Mark], match: Match | None, situation: Situa
         cuts = list(match.branch.pin.cuts)  # other blocks would be another prefix
     elif situation.conversation.history.has(Trait.SIGNED):
         cuts = []
-    return replace(pin, id="-".join([pin.id, *(f"{c.at}.{c.within}" for c in cuts)]), cuts=cuts)
+    return pin._replace(id="-".join([pin.id, *(f"{c.at}.{c.within}" for c in cuts)]), cuts=cuts)
 
 
 def _renewed(session: SessionState, route: Route, situation: Situation) -> SessionState:
     """A warm-up changes nothing but the age of what it reads."""
     read = route.match and route.match.branch
-    return replace(
-        session,
-        branches=[replace(b, time=situation.now) if b is read else b for b in session.branches],
+    return session._replace(
+        branches=[b._replace(time=situation.now) if b is read else b for b in session.branches],
     )
 
 
@@ -189,10 +187,9 @@ def _advanced(
     followed = route.match or match
     before = followed.branch
     if followed.goes_on or privacy.is_proven(followed, situation, contested):
-        branch = replace(branch, opening=before.opening)
+        branch = branch._replace(opening=before.opening)
     replay = route.growth_bytes / cost.BYTES_PER_TOKEN * profile.read
-    return replace(
-        branch,
+    return branch._replace(
         requests=match.branch.requests + (not match.is_retry) if _is_lineage(match) else 1,
         contested=max(branch.contested, min(before.contested, len(history))),
         saved=match.branch.saved + _as_host(match, route).cost(profile) - route.spend.cost(profile),
@@ -234,10 +231,10 @@ def _others(
     changed: dict[int, Branch | None] = {}
     if contested:
         rivals = (m.branch for m in matches if m.shared == length and m.same_place)
-        changed = {b.turn: replace(b, contested=max(b.contested, length)) for b in rivals}
+        changed = {b.turn: b._replace(contested=max(b.contested, length)) for b in rivals}
     elif match:
         if match.goes_on or (match.course is not Course.BRANCHED and _is_lineage(match)):
-            changed[match.branch.turn] = replace(match.branch, is_superseded=True)
+            changed[match.branch.turn] = match.branch._replace(is_superseded=True)
         if route.match and route.match.goes_on:
             changed[route.match.branch.turn] = None
     return [now for branch in kept if (now := changed.get(branch.turn, branch))]

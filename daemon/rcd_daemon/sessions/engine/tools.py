@@ -4,8 +4,8 @@ The tools that the model may call are always exactly the host's.
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
-from ..record import Record
 from .conversation import Conversation, Situation, Tool, Trait
 from .cost import schema_tokens
 from .hashing import digest
@@ -15,7 +15,7 @@ _NAMES_SHOWN = 8
 _FRAMING = 100  # bytes around each appended or removed tool
 
 
-class Offer(Record):
+class Offer(NamedTuple):
     """How a branch can offer the host's tools."""
 
     update: Update | None = None

@@ -8,7 +8,6 @@ from rcd_protocol.messages import pack, unpack
 
 from .. import profiles
 from ..engine.state import SessionState, Turn
-from ..record import replace
 from ..store.contract import Tally
 from ..store.keeper import Workspace
 from .columns import NAMES_SECTION, Line, sums_of
@@ -37,7 +36,7 @@ def put_turn(space: Workspace, turn: Turn, before: Turn | None = None) -> None:
     sections = state.sections
     if turn.remedy and turn.remedy.kind in NAMES_SECTION and turn.remedy.subject not in sections:
         sections = [*sections[1 - _SECTIONS_KEPT :], turn.remedy.subject]
-    space.state = replace(state, ledger=ledger, sections=sections)
+    space.state = state._replace(ledger=ledger, sections=sections)
 
 
 def ledger_of(session: SessionState) -> Iterator[Tally]:

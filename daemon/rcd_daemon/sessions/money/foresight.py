@@ -7,7 +7,6 @@ from ..engine.branches import Course
 from ..engine.conversation import Area, Mark, Situation
 from ..engine.state import Estimate, Turn
 from ..engine.step import Outcome
-from ..record import replace
 from ..store.keeper import Workspace
 from . import sketch
 from .estimate import whole_input
@@ -41,7 +40,7 @@ class Foresight:
         }
         self._other = sketch.as_written(conversation, profile, marks)
         if turn.is_observed:
-            turn = replace(turn, size=self._other.size)
+            turn = turn._replace(size=self._other.size)
             ttl = max(self._ttl, profile.long_ttl * self._is_long)
             self._other = sketch.as_intended(conversation, profile, marks, outcome.intents, ttl)
         self._turn, self._head = turn, self._other.above(Area.MESSAGES)
@@ -84,7 +83,7 @@ class Foresight:
             life=min(other.marks.values(), default=self._ttl),
             ends_alike=ends_alike,
         )
-        return replace(turn, estimate=estimate)
+        return turn._replace(estimate=estimate)
 
     def _is_alive(self) -> bool:
         """Whether what the turn before left is sure to be there, behind the same head."""

@@ -16,7 +16,6 @@ from ..engine.prompt.outline import Outline
 from ..engine.state import Remedy, SessionState, Turn
 from ..engine.step import Outcome, step
 from ..notes import DAY
-from ..record import replace
 from ..store.keeper import Workspace
 
 _NAME_CHARACTERS = 80
@@ -39,7 +38,7 @@ def of_miss(
     if not (match and match.change and match.verdict and turn.cause == "system"):
         return None
     for kind, subject, options in _trials(match.change, match.verdict.need, situation.options):
-        route = step(before, replace(situation, options=options)).route
+        route = step(before, situation._replace(options=options)).route
         if route.match and route.spend.reused > outcome.route.spend.reused:
             added = max(route.spend.total - outcome.route.spend.total, 0)
             replays = not any(update.is_bulk for update in route.updates)
@@ -54,14 +53,14 @@ def of_miss(
 
 def _trials(change: Change, need: Need, options: Options) -> Iterator[tuple[str, str, Options]]:
     if need == Need.ADDITION and not options.trust_user:
-        yield "trust_user", "", replace(options, trust_user=True)
+        yield "trust_user", "", options._replace(trust_user=True)
     if need != Need.FACT:
         old = _sections(change.old, (n for h in change.hunks for n in change.removed_at(h)))
         new = _sections(change.new, (n for h in change.hunks for n in change.added_at(h)))
         # A section of rules is never advised, since it would lose its rank.
         for name in dict.fromkeys([*new, *old]):
             if name and name not in options.volatile and not RULE_NAME.search(name):
-                yield "volatile", name, replace(options, volatile=(*options.volatile, name))
+                yield "volatile", name, options._replace(volatile=(*options.volatile, name))
                 return
 
 
@@ -99,12 +98,11 @@ def of_opening(
     names = _sections(Outline(lines), own)
     section = _movable(names[0], Outline(lines), hidden) if len(names) == 1 else ""
     remedy = Remedy("specific", section) if section else Remedy("move", str(own[0] + 1))
-    return replace(
-        turn,
+    return turn._replace(
         cause="unshared",
         detail=f"line {own[0] + 1} of the system prompt differs between conversations, "
         "and hides the text that they share behind it",
-        remedy=replace(remedy, rest=turn.size - front),
+        remedy=remedy._replace(rest=turn.size - front),
     )
 
 

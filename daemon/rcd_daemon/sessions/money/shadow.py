@@ -6,13 +6,11 @@ request alone, so they are read with the session, and a request that goes on wri
 """
 
 from collections.abc import Sequence
-
-from msgspec.structs import astuple
+from typing import NamedTuple
 
 from ..engine.conversation import Area, Situation
 from ..engine.hashing import common_length
 from ..notes import DAY
-from ..record import Record
 from ..store.keeper import Workspace
 from .sketch import WIDTH, Place, Sketch
 
@@ -24,7 +22,7 @@ _LOOK_BACK = 20  # blocks within which a marker finds an entry
 _SLACK = 1.05
 
 
-class Strand(Record):
+class Strand(NamedTuple):
     above: bytes  # the names of the layers before it
     hashes: bytes
     entries: dict[int, float]  # when each expires, by the items that it covers, in order
@@ -35,7 +33,7 @@ class Strand(Record):
         return max(self.entries.values())
 
 
-class Found(Record):
+class Found(NamedTuple):
     read: Place
     sent: Place  # how much of that the request that is really sent should read too
 
@@ -120,4 +118,4 @@ class Shadow:
             if (size := size + len(strand.hashes)) <= _NOTE_BYTES:
                 kept.append(strand)
         until = max(strand.until for strand in kept)
-        self._space.put_note(self._keys[area], list(map(astuple, kept)), until + 1)
+        self._space.put_note(self._keys[area], kept, until + 1)

@@ -3,6 +3,7 @@
 from array import array
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
+from typing import NamedTuple
 from zlib import crc32
 
 from cachetools import LRUCache, cached
@@ -13,7 +14,6 @@ from ..engine.hashing import DIGEST_SIZE, digest_bytes
 from ..engine.state import Update
 from ..engine.step import Intents
 from ..profiles import Profile
-from ..record import Record
 
 WIDTH = 2  # bytes of a hash. One comparison in 65,536 goes wrong, which an estimate can bear.
 _STRIDE = DIGEST_SIZE // WIDTH
@@ -23,14 +23,14 @@ _HEADS_KEPT = 64
 Place = tuple[int, int]  # an area, and a number of its items
 
 
-class SketchLayer(Record):
+class SketchLayer(NamedTuple):
     name: bytes  # a hash of it all, which the last layer does without
     hashes: bytes
     sizes: Sequence[int]  # in bytes, of the first n items
     ends: dict[tuple[int, int], int] | None = None  # of the prompt's blocks, by part and length
 
 
-class Sketch(Record):
+class Sketch(NamedTuple):
     layers: tuple[SketchLayer, SketchLayer, SketchLayer]  # by `Area`
     marks: dict[Place, float]  # with the lifetime that each asks for
 

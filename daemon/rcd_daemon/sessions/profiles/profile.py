@@ -1,11 +1,9 @@
 """What rcd knows of one model on one endpoint."""
 
-from typing import Literal
-
-from ..record import Record
+from typing import Literal, NamedTuple
 
 
-class Profile(Record):
+class Profile(NamedTuple):
     """The defaults are those of an unknown server, which is sent nothing of rcd's but text."""
 
     # "prefix" reuses the longest prefix that it has seen. "markers" keeps only what a request

@@ -11,8 +11,6 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from types import MappingProxyType
 from typing import NamedTuple, Protocol
 
-from ..record import Record
-
 ABSENT = 0  # the version of a session that does not exist
 HEAD = "head"  # the row that every session has
 TURNS_KEPT = 2000
@@ -22,7 +20,7 @@ TALLY_SECONDS = 400 * DAY
 SHARE = 0.25  # of a full store, which notes may keep, and tallies too
 
 
-class Known(Record):
+class Known(NamedTuple):
     """What the caller has of a session."""
 
     version: int = ABSENT
@@ -31,7 +29,7 @@ class Known(Record):
     era: int = 0
 
 
-class Snapshot(Record):
+class Snapshot(NamedTuple):
     version: int
     rows: dict[str, bytes] | None  # None if the version is the one that the reader has
     notes: dict[bytes, bytes]
@@ -57,7 +55,7 @@ class Tally(NamedTuple):
     counts: Mapping[str, int]  # in a commit, what to add to each sum
 
 
-class Commit(Record):
+class Commit(NamedTuple):
     rows: Mapping[str, bytes]
     dropped_rows: Sequence[str]
     turns: Sequence[tuple[int, bytes]]

@@ -7,7 +7,6 @@ from hashlib import sha256
 
 from rcd_protocol.messages import pack
 
-from ..record import replace
 from .contract import ABSENT, TALLY_SECONDS, TURNS_KEPT, Commit, Known, Note, Snapshot, Tally
 from .rows import unpack_turn
 from .sqlite import SqliteStore
@@ -27,10 +26,10 @@ def copy(source: SqliteStore, target: ValkeyStore) -> dict[str, int]:
     for name, used, _ in reversed(list(source.heads())):
         if rows := source.read(name, Known()).rows:
             turns = [(unpack_turn(data).id, data) for data in source.turns(name, TURNS_KEPT)]
-            is_new = _add(target, name, replace(_NOTHING, rows=rows, turns=turns), used)
+            is_new = _add(target, name, _NOTHING._replace(rows=rows, turns=turns), used)
             counts["sessions" if is_new else "sessions_there"] += 1
     for tallies in _periods(source):
-        commit = replace(_NOTHING, notes=_receipts(source, tallies), tallies=tallies)
+        commit = _NOTHING._replace(notes=_receipts(source, tallies), tallies=tallies)
         counts["tallies"] += len(tallies) * _add(target, NO_SESSION, commit)
     return dict(counts)
 
@@ -42,7 +41,7 @@ def _add(target: ValkeyStore, name: str, commit: Commit, used: float | None = No
     while isinstance(found, Snapshot):
         if found.version != ABSENT or found.notes:
             return False
-        found = target.commit(name, replace(known, era=found.era), commit, used)
+        found = target.commit(name, known._replace(era=found.era), commit, used)
     return True
 
 
@@ -50,7 +49,7 @@ def _add_notes(target: ValkeyStore, notes: list[Note]) -> int:
     while True:
         there = target.notes([note.key for note in notes])
         notes = [note for note in notes if note.key not in there]
-        if _add(target, NO_SESSION, replace(_NOTHING, notes=notes)):
+        if _add(target, NO_SESSION, _NOTHING._replace(notes=notes)):
             return len(notes)
 
 

@@ -4,18 +4,16 @@ import time
 import zlib
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from cachetools import LRUCache
-from msgspec import field
 
 from rcd_protocol.errors import BadRequest, StorageError
 from rcd_protocol.limits import MEBIBYTE
 from rcd_protocol.messages import pack, unpack
 
-from ..engine.state import Branch, SessionState, Turn
+from ..engine.state import NOTHING, Branch, SessionState, Turn
 from ..notes import FOR_GOOD, chain_key
-from ..record import Record, replace
 from .contract import ABSENT, LATEST_TURNS, TURNS_KEPT, Commit, Known, Note, Snapshot, Store, Tally
 from .loss import doubted, may_have_chain
 from .rows import (
@@ -39,14 +37,14 @@ _NOTE_OVERHEAD = 300
 _PATIENCE_SECONDS = 30  # after which no caller is still waiting
 
 
-class _Loaded(Record):
+class _Loaded(NamedTuple):
     """A session as the store had it at one version."""
 
     version: int = ABSENT
     state: SessionState = SessionState()
-    sizes: dict[str, int] = field(default_factory=dict)  # of its rows
-    branches: dict[int, tuple[Branch, list[str]]] = field(default_factory=dict)
-    turns: dict[int, Turn] = field(default_factory=dict)
+    sizes: Mapping[str, int] = NOTHING  # of its rows
+    branches: Mapping[int, tuple[Branch, list[str]]] = NOTHING
+    turns: Mapping[int, Turn] = NOTHING
     era: int = 0
     is_steady: bool = True  # nobody else had changed it or its notes, when that was last seen
     lost: float = 0  # as in `Snapshot`
@@ -59,7 +57,7 @@ class _Loaded(Record):
         fresh = {key: expanded(data) for key, data in (snapshot.rows or {}).items()}
         state = unpack_session(fresh, fixed_rows(self.state))
         sizes = {key: len(data) for key, data in fresh.items()}
-        rows = Rows(self.sizes | sizes, {})
+        rows = Rows({**self.sizes, **sizes}, {})
         rows.add_session(state)
         sizes = {key: size for key, size in self.sizes.items() if key in rows.used} | sizes
         turns = {turn.id: turn for turn in map(unpack_turn, snapshot.turns)}
@@ -213,11 +211,11 @@ class Keeper:
             loaded, is_steady = _Loaded(), True
         else:
             self._hits += 1
-        loaded = replace(
-            loaded, era=snapshot.era, is_steady=is_steady if seen else loaded.is_steady
+        loaded = loaded._replace(
+            era=snapshot.era, is_steady=is_steady if seen else loaded.is_steady
         )
         if snapshot.lost:
-            loaded = replace(loaded, state=doubted(loaded.state), lost=snapshot.lost)
+            loaded = loaded._replace(state=doubted(loaded.state), lost=snapshot.lost)
         if snapshot.version == ABSENT:
             self._cache.pop(name, None)
         else:
@@ -251,10 +249,10 @@ class Keeper:
         version = self.store.commit(space.name, known, commit)
         if isinstance(version, Snapshot):
             return version
-        sizes = loaded.sizes | {key: len(data) for key, data in rows.new.items()}
+        sizes = dict(loaded.sizes) | {key: len(data) for key, data in rows.new.items()}
         for key in commit.dropped_rows:
             del sizes[key]
-        turns = space.new_turns if space.clears_turns else loaded.turns | space.new_turns
+        turns = space.new_turns if space.clears_turns else {**loaded.turns, **space.new_turns}
         latest = dict(list(turns.items())[-LATEST_TURNS:])
         self._cache[space.name] = _Loaded(
             version, space.state, sizes, rows.branches, latest, loaded.era, loaded.is_steady

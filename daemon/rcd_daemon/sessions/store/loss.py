@@ -2,7 +2,6 @@
 
 from ..engine.hashing import DIGEST_SIZE
 from ..engine.state import SessionState
-from ..record import replace
 
 _UNKNOWN = b"?"  # the hash of no update
 
@@ -13,10 +12,9 @@ def doubted(state: SessionState) -> SessionState:
     A lost request may have shown that another person has a branch's history, so no history counts
     as proof. A lost call may have given the host an update, so the next one says all again.
     """
-    return replace(
-        state,
-        branches=[replace(b, contested=len(b.history) // DIGEST_SIZE) for b in state.branches],
-        frozen=replace(state.frozen, update=_UNKNOWN),
+    return state._replace(
+        branches=[b._replace(contested=len(b.history) // DIGEST_SIZE) for b in state.branches],
+        frozen=state.frozen._replace(update=_UNKNOWN),
     )
 
 

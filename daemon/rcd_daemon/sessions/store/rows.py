@@ -5,10 +5,11 @@ and shared by the branches that have it.
 """
 
 import zlib
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeVar
-
-from msgspec import structs, to_builtins
+from collections.abc import Callable, Iterable, Mapping
+from functools import cache
+from itertools import compress
+from operator import ne
+from typing import Any, NamedTuple, TypeVar
 
 from rcd_protocol.limits import MEBIBYTE
 from rcd_protocol.messages import pack, unpack
@@ -32,10 +33,10 @@ from ..engine.state import (
     Update,
     Usage,
 )
-from ..record import Record, replace
 from .contract import HEAD
 
 _RUN = 128 * DIGEST_SIZE
+_REQUIRED = object()
 _TURN_PARTS = {"usage": Usage, "estimate": Estimate, "remedy": Remedy}
 _SQUEEZED = b"\xc1"  # the one byte that opens no MessagePack value
 _CHANGING = (HEAD, "branch ")
@@ -44,31 +45,39 @@ Fields = dict[str, Any]
 T = TypeVar("T")
 
 
-def _fields(record: Record, **instead: Any) -> Fields:
-    fields: Fields = to_builtins(structs.replace(record, **instead), builtin_types=(bytes,))
+@cache
+def _defaults(kind: type[NamedTuple]) -> list[object]:
+    return [kind._field_defaults.get(name, _REQUIRED) for name in kind._fields]
+
+
+def _fields(record: NamedTuple, **instead: Any) -> Fields:
+    """`instead` has the stored form of the fields that hold other records."""
+    is_set = map(ne, record, _defaults(type(record)))
+    fields = dict(compress(zip(record._fields, record, strict=True), is_set))
+    for name in instead.keys() & fields.keys():
+        fields[name] = instead[name]
     return fields
 
 
-def _tool_fields(tools: Sequence[Tool]) -> list[Fields]:
-    """A definition is whatever the host sent, so it is stored untouched."""
-    return [_fields(tool, definition=None) | {"definition": tool.definition} for tool in tools]
+def _each(records: Iterable[NamedTuple]) -> list[Fields]:
+    return list(map(_fields, records))
 
 
 def _tool_set_fields(tools: ToolSet) -> Fields:
-    return _fields(tools, tools=()) | {"tools": _tool_fields(tools.tools)}
+    return _fields(tools, tools=_each(tools.tools))
 
 
 def _update_fields(update: Update) -> Fields:
-    added = {"added_tools": _tool_fields(update.added_tools)} if update.added_tools else {}
-    return _fields(update, added_tools=()) | added
+    return _fields(update, added_tools=_each(update.added_tools))
 
 
 def _pin_fields(pin: Pin) -> Fields:
-    return _fields(pin, asked=pin.asked._asdict(), style=pin.style._asdict())
+    return _fields(pin, cuts=_each(pin.cuts), asked=_fields(pin.asked), style=_fields(pin.style))
 
 
 def pack_turn(turn: Turn) -> bytes:
-    return pack(_fields(turn))
+    parts = {name: _fields(part) for name in _TURN_PARTS if (part := getattr(turn, name))}
+    return pack(_fields(turn, kept_warm=_each(turn.kept_warm), **parts))
 
 
 def unpack_turn(data: bytes) -> Turn:
@@ -91,7 +100,8 @@ class Rows:
         pin = session.frozen.pin
         frozen = _fields(session.frozen, pin=pin and self._fixed(f"pin {pin.id}", _pin_fields, pin))
         turns = [self._branch(branch) for branch in session.branches]
-        self.new[HEAD] = pack(_fields(session, branches=turns, frozen=frozen))
+        head = _fields(session, frozen=frozen, retries=_each(session.retries))
+        self.new[HEAD] = pack(head | {"branches": turns})
 
     def _fixed(self, key: str, fields: Callable[[T], object], value: T) -> str:
         if key not in self._stored and key not in self.new:
@@ -107,11 +117,19 @@ class Rows:
             tools = fixed(f"tools {branch.tools.id}", _tool_set_fields, branch.tools)
             updates = [fixed(f"update {u.id}", _update_fields, u) for u in branch.updates]
             runs = [fixed(_run_key(run), bytes, run) for run in _runs(history)]
-            parted = {"runs": runs, "rest": history[len(runs) * _RUN :]}
             keys = [f"branch {branch.turn}", pin, tools, *updates, *runs]
-            self.new[keys[0]] = pack(
-                _fields(branch, pin=pin, tools=tools, updates=updates, history=parted)
+            fields = _fields(
+                branch,
+                pin=pin,
+                tools=tools,
+                updates=updates,
+                history={"runs": runs, "rest": history[len(runs) * _RUN :]},
+                trends={key: _fields(trend) for key, trend in branch.trends.items()},
+                habits=_fields(branch.habits),
+                evidence=_fields(branch.evidence),
+                marks=_each(branch.marks),
             )
+            self.new[keys[0]] = pack(fields)
         self.used.update(keys)
         self.branches[branch.turn] = branch, keys
         return branch.turn
@@ -192,8 +210,8 @@ def _style(fields: Fields) -> Style:
 
 def _pin(fields: Fields) -> Pin:
     cuts = [Mark(**cut) for cut in fields.get("cuts", ())]
-    return replace(
-        Pin(**fields), asked=_style(fields["asked"]), style=_style(fields["style"]), cuts=cuts
+    return Pin(**fields)._replace(
+        asked=_style(fields["asked"]), style=_style(fields["style"]), cuts=cuts
     )
 
 

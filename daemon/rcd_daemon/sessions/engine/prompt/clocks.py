@@ -11,8 +11,6 @@ from enum import IntEnum
 from functools import lru_cache
 from typing import NamedTuple
 
-from ...record import Record
-
 _MINUTE, _HOUR, _DAY = 60, 3600, 86_400
 _LONGEST_LINE = 4000
 _NEAR = 30 * _MINUTE  # to this machine's clock, for a time to be the present outright
@@ -79,7 +77,7 @@ class Tick(IntEnum):
     THE_PRESENT = 3  # it says so, or showed the very minute at which it was sent
 
 
-class Stamp(Record):
+class Stamp(NamedTuple):
     """A date, a time of day, or both, as written side by side."""
 
     text: str

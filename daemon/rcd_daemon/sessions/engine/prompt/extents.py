@@ -8,8 +8,8 @@ that, only what changed along with them.
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
+from typing import NamedTuple
 
-from ...record import Record
 from .outline import Outline, Section, heading_rank, is_blank, is_item, is_label, is_tag
 
 _FACT_NAME = re.compile(
@@ -30,7 +30,7 @@ _WORD = re.compile(r"[^\W\d_]")
 Span = tuple[int, int]
 
 
-class Hints(Record):
+class Hints(NamedTuple):
     """What the host has said of its prompt's sections."""
 
     volatile: Collection[str] = ()

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from enum import IntEnum
+from typing import NamedTuple
 
-from ...record import Record
 from ..hashing import digest
 from . import clocks
 from .change import Change
@@ -35,7 +35,7 @@ class Need(IntEnum):
     REMOVAL = 2  # or a rewording
 
 
-class Trend(Record):
+class Trend(NamedTuple):
     """How one place in a prompt has been changing."""
 
     times: int = 0
@@ -48,14 +48,14 @@ class Trend(Record):
 Trends = Mapping[bytes, Trend]
 
 
-class Verdict(Record):
+class Verdict(NamedTuple):
     need: Need
     drops_text: bool  # that the model was told, and that might be private
     replaced: set[int]  # the old lines of clocks, ids and counts, which need no naming
     rules_removed: int  # in characters
 
 
-class _Pair(Record):
+class _Pair(NamedTuple):
     old: int
     new: int
     key: bytes
