@@ -26,7 +26,7 @@ class Paths:
 
     def one(self, argument: str, path: Path) -> str:
         try:
-            text = os.fsdecode(path)
+            text = path if type(path) is str else os.fsdecode(path)
         except TypeError:
             raise BadRequest(
                 f"{argument}: a value of type {type(path).__name__} is not a path"

@@ -26,7 +26,7 @@ class _PlainDisk:
             raise BadFile(f"{path}: {error.strerror}") from None
         return DIRECTORY if stat.S_ISDIR(mode) else FILE, os.path.realpath(path)
 
-    def exists(self, path):
+    def exists(self, path, is_likely=True):
         return self.locate(path)[0] != MISSING
 
     def read_text(self, path, keep_bom=False):

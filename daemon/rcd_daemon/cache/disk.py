@@ -18,6 +18,7 @@ T = TypeVar("T")
 
 # Parsing more than this would hold up the event loop.
 _LOOP_BYTES = 64 * 1024
+_PAGE_BYTES = 4096
 
 
 class PartKey(NamedTuple):
@@ -118,8 +119,9 @@ class Disk:
         name = self._resolve(path, content=False)
         return name.identity.kind, name.path
 
-    def exists(self, path: str) -> bool:
-        return self.locate(path)[0] != MISSING
+    def exists(self, path: str, is_likely: bool = True) -> bool:
+        """`is_likely` is the answer that is expected. It affects only the cost."""
+        return self._resolve(path, False, is_likely).identity.kind != MISSING
 
     def follow(self, path: str, content: bool = True) -> None:
         """Depend on what is at a path, or on its absence, for someone else who will read it.
@@ -136,23 +138,21 @@ class Disk:
 
     def read_text(self, path: str, keep_bom: bool = False) -> str:
         """A regular file's text, without a byte-order mark and with LF line ends."""
-        encoding = "utf-8" if keep_bom else "utf-8-sig"
+        with self._open(path, FILE) as (descriptor, size):
+            if size > _LOOP_BYTES:
+                self.leave_loop()
+            data = _read(descriptor, size) if size <= limits.FILE_BYTES else None
+        if data is None or len(data) > limits.FILE_BYTES:
+            raise LimitExceeded(f"{path}: a file may have {limits.FILE_BYTES >> 20} MiB at most")
         try:
-            with (
-                self._open(path, FILE) as (descriptor, size),
-                open(descriptor, encoding=encoding, closefd=False) as file,
-            ):
-                if size > _LOOP_BYTES:
-                    self.leave_loop()
-                # Not read(limit): allocating that much for each small file fragments the heap.
-                text = file.read() if size <= limits.FILE_BYTES else None
+            text = data.decode()
         except UnicodeDecodeError as error:
             # The exception's own text quotes the file, which may hold secrets.
-            line = error.object.count(b"\n", 0, error.start) + 1
+            line = data.count(b"\n", 0, error.start) + 1
             raise BadFile(f"{path}, line {line}: not valid UTF-8; save it as UTF-8") from None
-        if text is None or len(text) > limits.FILE_BYTES:
-            raise LimitExceeded(f"{path}: a file may have {limits.FILE_BYTES >> 20} MiB at most")
-        return text
+        if "\r" in text:
+            text = text.replace("\r\n", "\n").replace("\r", "\n")
+        return text if keep_bom else text.removeprefix("\ufeff")
 
     def list(self, path: str) -> list[tuple[str, str]]:
         """A directory's names, sorted, each with DIRECTORY, LINK or, for all else, FILE."""
@@ -176,12 +176,12 @@ class Disk:
     def do_not_cache(self) -> None:
         self._forget(self._entry)
 
-    def _resolve(self, path: str, content: bool) -> Name:
+    def _resolve(self, path: str, content: bool, is_likely: bool = True) -> Name:
         self._attempt.leave_loop_if_slow()
         paths = self._paths
         try:
             with self._attempt.lock:
-                name = paths.resolve(self._entry, self._attempt, path)
+                name = paths.resolve(self._entry, self._attempt, path, is_likely)
                 if content and name.identity.kind in (FILE, DIRECTORY):
                     paths.follow_content(self._entry, self._attempt, name)
         except OSError as error:
@@ -223,6 +223,15 @@ class Disk:
     def _forget(self, node: graph.Node) -> None:
         with self._attempt.lock:
             graph.invalidate(node)
+
+
+def _read(descriptor: int, size: int) -> bytearray:
+    """To the file's end, or just past the limit if it is growing. `open` would take far longer."""
+    data = bytearray()
+    # Not the limit at once: allocating that much for each small file fragments the heap.
+    while len(data) <= limits.FILE_BYTES and (more := os.read(descriptor, max(size, _PAGE_BYTES))):
+        data += more
+    return data
 
 
 def _expect(path: str, kind: str, found: str) -> None:

@@ -48,14 +48,12 @@ class Attempt:
         if self._loop_deadline is not None and time.monotonic() > self._loop_deadline:
             raise MoveToThread(may_hang=False)
 
-    def call_kernel(self, remote: bool, system_call: Callable[[], T]) -> T:
+    def call_remote(self, system_call: Callable[[str], T], path: str) -> T:
         """A remote file system can hang, so it is touched in a thread and without the lock."""
-        if not remote:
-            return system_call()
         self.leave_loop(may_hang=True)
         self.lock.release()
         try:
-            return system_call()
+            return system_call(path)
         finally:
             self.lock.acquire()
 

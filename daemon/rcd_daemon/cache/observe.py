@@ -42,6 +42,9 @@ class Identity(NamedTuple):
         return self[:3] == (kind_of(found), found.st_dev, found.st_ino)
 
 
+NOTHING = Identity(MISSING)
+
+
 def kind_of(found: os.stat_result) -> str:
     return _KINDS.get(stat.S_IFMT(found.st_mode), "device")
 
@@ -55,7 +58,7 @@ def identify(path: str) -> Identity:
         return Identity(DENIED)
     except OSError as error:
         if error.errno in ABSENT_ERRORS:
-            return Identity(MISSING)
+            return NOTHING
         raise
     access = found.st_mode, found.st_uid, found.st_gid
     hard_linked = kind != DIRECTORY and found.st_nlink > 1

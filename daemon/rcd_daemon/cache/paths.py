@@ -6,16 +6,24 @@ symlink on the way, and on the names that were not there. Everything here needs 
 
 import errno
 import os
+from functools import partial
 
 from rcd_daemon.cache import observe
 from rcd_daemon.cache.graph import Attempt, Node, invalidate, link, verify
-from rcd_daemon.cache.observe import DENIED, DIRECTORY, LINK, MISSING, Identity
+from rcd_daemon.cache.observe import DENIED, DIRECTORY, MISSING, NOTHING, Identity
 from rcd_daemon.watch import inotify
 from rcd_daemon.watch.inotify import Topic, Watcher
 from rcd_daemon.watch.mounts import LOCAL_FILE_SYSTEMS, VIRTUAL_FILE_SYSTEMS, MountTable
 
 _MAX_LINKS, _MAX_PATH = 40, 4096  # as in the kernel
+_NEAR = 3  # how many of a path's last folders are tried before it is walked from the root
 _NOT_WATCHED = {errno.ENOSPC: "the watch limit is reached", errno.EACCES: "permission denied"}
+# An absence is heard by its directory, and that one's removal by the next. Where one is expected,
+# they ask for those events from the start, by their distance from it.
+_EVENTS: dict[int | None, int] = {
+    1: inotify.IDENTITY_EVENTS | inotify.ARRIVAL_EVENTS,
+    2: inotify.IDENTITY_EVENTS | inotify.REMOVAL_EVENTS,
+}
 
 
 class Fact(Node):
@@ -24,7 +32,7 @@ class Fact(Node):
     __slots__ = ("paths", "topics", "unwatched")
 
     def __init__(self, paths: "PathResolver", attempt: Attempt) -> None:
-        super().__init__(attempt)
+        Node.__init__(self, attempt)
         self.paths = paths
         self.topics: set[Topic] = set()
         self.unwatched: str | None = None  # why stat must check it
@@ -38,31 +46,33 @@ class Name(Fact):
     """What one name in a directory leads to. Its path has no symlink above it."""
 
     __slots__ = (
-        *("below_remote", "children", "content", "file_system", "removal_is_heard", "identity"),
-        *("name", "parent", "path", "reports_arrivals", "wd"),
+        *("children", "content", "file_system", "identity", "name", "parent", "path", "remote"),
+        *("removal_is_heard", "events", "wd"),
     )
 
     def __init__(
         self, paths: "PathResolver", attempt: Attempt, parent: "Name | None", name: str
     ) -> None:
-        super().__init__(paths, attempt)
+        Fact.__init__(self, paths, attempt)
         self.parent = parent
         self.name = name
         self.path: str = f"{parent.path.rstrip('/')}/{name}" if parent else "/"
-        inherited = parent.file_system if parent else "unknown"
-        self.file_system: str = paths.mounts.by_path.get(self.path, inherited)
-        self.below_remote: bool = parent.remote if parent else False
-        self.identity = Identity(MISSING)
+        if parent and self.path not in paths.mounts.by_path:
+            self.file_system: str = parent.file_system
+            self.remote: bool = parent.remote  # the way to it leads through what may hang
+        else:
+            self.lies_on(paths.mounts.by_path.get(self.path, "unknown"))
+        self.identity = NOTHING
         self.wd: int | None = None  # its watch descriptor
-        self.removal_is_heard = False  # its parent's watch reports its removal
-        self.reports_arrivals = False  # its own watch reports new names in it
+        self.events = 0  # what its watch is known to report
+        self.removal_is_heard = parent is None  # its parent's watch reports its removal
         self.children: dict[str, Name] = {}
         self.content: Content | None = None
 
-    @property
-    def remote(self) -> bool:
-        """Whether the way to it leads through a file system that may hang."""
-        return self.below_remote or self.file_system not in LOCAL_FILE_SYSTEMS
+    def lies_on(self, file_system: str) -> None:
+        self.file_system = file_system
+        is_below_remote = self.parent is not None and self.parent.remote
+        self.remote = is_below_remote or file_system not in LOCAL_FILE_SYSTEMS
 
     def retire(self) -> None:
         super().retire()
@@ -73,7 +83,9 @@ class Name(Fact):
             self.paths.directories.pop(self.path, None)
 
     def look(self, attempt: Attempt) -> Identity:
-        return attempt.call_kernel(self.remote, lambda: observe.identify(self.path))
+        if self.remote:
+            return attempt.call_remote(observe.identify, self.path)
+        return observe.identify(self.path)
 
     def still_holds(self, attempt: Attempt) -> bool:
         try:
@@ -98,8 +110,9 @@ class Content(Fact):
             self.of.content = None
 
     def look(self, attempt: Attempt) -> tuple[int, ...] | None:
-        remote = self.of.remote
-        return attempt.call_kernel(remote, lambda: observe.version(self.of.path, remote))
+        if self.of.remote:
+            return attempt.call_remote(partial(observe.version, remote=True), self.of.path)
+        return observe.version(self.of.path)
 
     def still_holds(self, attempt: Attempt) -> bool:
         return not self.unwatched or (
@@ -121,36 +134,37 @@ class PathResolver:
     def forget_all(self) -> None:
         invalidate(*self.top.values())
 
-    def resolve(self, user: Node, attempt: Attempt, path: str) -> Name:
-        """Where an absolute path leads, or the name at which it fails. `user` depends on that."""
+    def resolve(self, user: Node, attempt: Attempt, path: str, is_likely: bool = True) -> Name:
+        """Where an absolute path leads, or the name at which it fails. `user` depends on that.
+
+        `is_likely` says whether the last name is expected to exist. It affects only the cost.
+        """
         if len(path) >= _MAX_PATH:
             raise OSError(errno.ENAMETOOLONG, os.strerror(errno.ENAMETOOLONG))
-        root = self._step(user, attempt, None, "")
-        folder, _, last = path.rpartition("/")
-        current = self.directories.get(folder)
-        current, pending = (current, [last]) if current else (root, path.split("/")[::-1])
+        current, pending = self._start(user, attempt, path)
         links = 0
-        while pending and current.identity.kind not in (MISSING, DENIED):
+        while pending and current.identity.kind == DIRECTORY:
             name = pending.pop()
-            if current.identity.kind != DIRECTORY:
-                link(user, current)
-                return self._below_file(attempt, current, name)
             if name == "..":
                 self._depend_on(user, current)
                 # Leaving by `..` takes the permission to search this directory.
                 inside = self._step(user, attempt, current, ".")
                 link(user, inside)
-                current = (current.parent or root) if inside.identity.kind == DIRECTORY else inside
+                may_leave = inside.identity.kind == DIRECTORY
+                current = (current.parent or current) if may_leave else inside
             elif name and name != ".":
-                parent, current = current, self._step(user, attempt, current, name)
-                if current.identity.kind == LINK:
+                to_absence = None if is_likely else len(pending)
+                parent, current = current, self._step(user, attempt, current, name, to_absence)
+                if target := current.identity.target:
                     link(user, current)
                     if (links := links + 1) > _MAX_LINKS:
                         raise OSError(errno.ELOOP, os.strerror(errno.ELOOP))
-                    target = current.identity.target
                     pending += target.split("/")[::-1]
-                    current = root if target.startswith("/") else parent
+                    current = self._step(user, attempt, None, "") if target[0] == "/" else parent
         self._depend_on(user, current)
+        if pending and current.identity.kind not in (MISSING, DENIED):
+            # A name under something that is no directory cannot exist, so it needs no watch.
+            return Name(self, attempt, current, pending.pop())
         return current
 
     def follow_content(self, user: Node, attempt: Attempt, name: Name) -> None:
@@ -171,12 +185,28 @@ class PathResolver:
                 name.content = content
         link(user, content)
 
-    def _below_file(self, attempt: Attempt, parent: Name, name: str) -> Name:
-        """A name under something that is no directory. It cannot exist, so it needs no watch."""
-        return Name(self, attempt, parent, name)
+    def _start(self, user: Node, attempt: Attempt, path: str) -> tuple[Name, list[str]]:
+        """A known directory on a path, and the names that follow it, the next one last."""
+        folder, pending = path, []
+        while len(pending) < _NEAR:
+            folder, _, name = folder.rpartition("/")
+            pending.append(name)
+            if known := self.directories.get(folder):
+                return known, pending
+        return self._step(user, attempt, None, ""), path.split("/")[::-1]
 
-    def _step(self, user: Node, attempt: Attempt, parent: Name | None, name: str) -> Name:
-        """The node of one name in a directory, which is made if it is not known."""
+    def _step(
+        self,
+        user: Node,
+        attempt: Attempt,
+        parent: Name | None,
+        name: str,
+        to_absence: int | None = None,
+    ) -> Name:
+        """The node of one name in a directory, which is made if it is not known.
+
+        `to_absence` is the number of steps from here to a name that is expected not to exist.
+        """
         siblings = parent.children if parent else self.top
         if known := siblings.get(name):
             if not known.needs_stat:
@@ -190,45 +220,53 @@ class PathResolver:
         if parent:
             link(node, parent)
         link(user, node)
-        if node.file_system in VIRTUAL_FILE_SYSTEMS:
-            raise OSError(errno.ENOTSUP, f"files on {node.file_system} cannot be cached")
-        self._watch_and_look(node, attempt)
-        link(user, node)  # again, now that it is known whether stat must check it
+        if not (to_absence == 0 and self._is_watched_absence(node)):
+            self._watch_and_look(node, attempt, _EVENTS.get(to_absence, inotify.IDENTITY_EVENTS))
+        if node.needs_stat:
+            link(user, node)  # again, to pass that on
         if node.alive:
             siblings[name] = node
             if node.identity.kind == DIRECTORY and not node.needs_stat and name != ".":
                 self.directories[node.path] = node
         return node
 
-    def _watch_and_look(self, node: Name, attempt: Attempt) -> None:
+    def _is_watched_absence(self, node: Name) -> bool:
+        """A shortcut for an absent name in a directory whose watch reports new names already."""
+        parent = node.parent
+        if (
+            not (parent and parent.wd and parent.removal_is_heard and node.alive)
+            or not parent.events & inotify.ARRIVAL_EVENTS
+            or node.remote
+            or node.needs_stat
+            or observe.identify(node.path).kind != MISSING
+        ):
+            return False
+        self._subscribe(node, parent, node.name)
+        return True
+
+    def _watch_and_look(self, node: Name, attempt: Attempt, events: int) -> None:
         """In this order, so that a change after the look is sure to cause an event."""
         parent = node.parent
+        if node.file_system in VIRTUAL_FILE_SYSTEMS:
+            raise OSError(errno.ENOTSUP, f"files on {node.file_system} cannot be cached")
         reason = self._reason_not_to_watch(node)
         if not reason and node.alive:
-            if self._is_watched_absence(node, attempt):
-                return
-            reason = self._watch(node)
-        node.identity = node.look(attempt)
-        if node.identity.kind not in (MISSING, DENIED):
-            node.file_system = self.mounts.by_device.get(node.identity.device, node.file_system)
+            reason = self._watch(node, events)
+        node.identity = found = node.look(attempt)
+        file_system = self.mounts.by_device.get(found.device, node.file_system)
+        if found.device and (file_system != node.file_system or found.hard_linked):
+            node.lies_on(file_system)
             reason = reason or self._reason_not_to_watch(node)
         if reason:
             node.unwatched, node.needs_stat = reason, True
             if node.alive and not (parent and parent.unwatched):
                 self.degraded.add(node)
-        elif (node.wd is None) != (node.identity.kind == MISSING):
+        elif (node.wd is None) != (found.kind == MISSING):
             invalidate(node)  # it came or went between the watch and the look
-
-    def _is_watched_absence(self, node: Name, attempt: Attempt) -> bool:
-        """A shortcut for an absent name in a directory whose watch reports new names already."""
-        parent = node.parent
-        if (
-            not (parent and parent.wd and parent.reports_arrivals)
-            or node.look(attempt).kind != MISSING
-        ):
-            return False
-        node.topics.add(self.watcher.subscribe(node, parent.wd, node.name))
-        return True
+        elif found.kind == DIRECTORY and parent and parent.events & inotify.REMOVAL_EVENTS:
+            # The parent reported removals before this one was watched, so none can have passed.
+            node.removal_is_heard = True
+            self._subscribe(node, parent, node.name)
 
     def _reason_not_to_watch(self, node: Name) -> str | None:
         if self._no_inotify:
@@ -240,19 +278,19 @@ class PathResolver:
             return "inotify cannot be trusted with a hard link on overlay"
         return node.parent.unwatched if node.parent else None
 
-    def _watch(self, node: Name) -> str | None:
+    def _watch(self, node: Name, events: int) -> str | None:
         """Subscribe to all that could change what a name leads to. Returns why that failed."""
         parent = node.parent
         try:
-            node.wd = self.watcher.watch(node.path, inotify.IDENTITY_EVENTS)
+            node.wd = self.watcher.watch(node.path, events)
         except OSError as error:
             if error.errno not in observe.ABSENT_ERRORS or parent is None:
                 return _NOT_WATCHED.get(error.errno or 0, error.strerror)
-            self._listen(node, parent, node.name, inotify.ARRIVAL_EVENTS)
             self._listen_for_removal(parent)
-            parent.reports_arrivals = True
+            self._listen(node, parent, node.name, inotify.ARRIVAL_EVENTS)
             return None
-        node.topics.add(self.watcher.subscribe(node, node.wd, inotify.IDENTITY))
+        node.events = events
+        self._subscribe(node, node, inotify.IDENTITY)
         if parent and node.path in self.mounts.by_path:
             # The watch is on the mounted root. Another mount namespace can rename the directory
             # beneath it, and only the parent reports that.
@@ -263,22 +301,28 @@ class PathResolver:
         return None
 
     def _depend_on(self, user: Node, node: Name) -> None:
-        if node.identity.kind == DIRECTORY and not node.removal_is_heard:
-            self._listen_for_removal(node)
+        if node.identity.kind == DIRECTORY and self._listen_for_removal(node):
+            self._confirm(node, inotify.IDENTITY_EVENTS)
         link(user, node)
 
-    def _listen_for_removal(self, directory: Name) -> None:
+    def _listen_for_removal(self, directory: Name) -> bool:
         """Have the parent report a directory's removal. Its own watch is silent while it is open.
 
         A directory with a watched child needs none of this, since the child has to go first.
+        If this returns True, the directory may have gone unheard, and has to be confirmed.
         """
-        if not (directory.removal_is_heard or directory.unwatched) and directory.parent:
-            directory.removal_is_heard = True
-            self._listen(directory, directory.parent, directory.name, inotify.REMOVAL_EVENTS)
-            self._confirm(directory, inotify.IDENTITY_EVENTS)
+        if directory.removal_is_heard or directory.unwatched or not directory.parent:
+            return False
+        directory.removal_is_heard = True
+        self._listen(directory, directory.parent, directory.name, inotify.REMOVAL_EVENTS)
+        return True
 
     def _listen(self, fact: Fact, to: Name, subject: str, events: int) -> None:
         if fact.alive and self._confirm(to, events):
+            self._subscribe(fact, to, subject)
+
+    def _subscribe(self, fact: Fact, to: Name, subject: str) -> None:
+        if fact.alive:
             assert to.wd is not None
             fact.topics.add(self.watcher.subscribe(fact, to.wd, subject))
 
@@ -286,6 +330,7 @@ class PathResolver:
         """Add events to a name's watch, if its path still leads to the same inode."""
         try:
             if node.alive and self.watcher.watch(node.path, events) == node.wd:
+                node.events |= events
                 return True
         except OSError:
             pass

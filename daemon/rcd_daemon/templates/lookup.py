@@ -19,4 +19,8 @@ def check_call(name: str, dirs: Dirs) -> None:
 
 
 def find(disk: Disk, name: str, dirs: Dirs) -> str | None:
-    return next((path for d in dirs if disk.exists(path := os.path.join(d, name))), None)
+    for place, folder in enumerate(dirs, 1):
+        # All but the last directory hold overrides, and most names have none.
+        if disk.exists(path := os.path.join(folder, name), is_likely=place == len(dirs)):
+            return path
+    return None

@@ -2,10 +2,13 @@
 
 import asyncio
 import inspect
+import itertools
 import os
 import resource
+import shutil
 import sys
-from contextlib import contextmanager
+from collections import Counter
+from contextlib import ExitStack, contextmanager
 from types import SimpleNamespace
 
 import pytest
@@ -135,6 +138,80 @@ def test_a_file_replaced_by_something_else_just_before_the_read(local, tmp_path,
         local.render(tmp_path)
     still_open = {os.path.realpath(f"/proc/self/fd/{fd}") for fd in os.listdir("/proc/self/fd")}
     assert str(tmp_path / "t.md") not in still_open
+
+
+@contextmanager
+def kernel_calls(before):
+    """Call `before` with the number of each watch or look, just before the cache makes it."""
+    calls = []
+
+    def intercepting(real):
+        def call(*args):
+            before(len(calls))
+            calls.append(real.__name__)
+            return real(*args)
+
+        return call
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(observe, "identify", intercepting(observe.identify))
+        patch.setattr(inotify.Watcher, "watch", intercepting(inotify.Watcher.watch))
+        yield calls
+
+
+def search_path(root, plugins):
+    """Folders that could override a template, and the last, which has it."""
+    dirs = [root / f"plugins/{n}/prompts" for n in range(plugins)] + [root / "prompts"]
+    for folder in dirs:
+        folder.mkdir(parents=True, exist_ok=True)
+    write_tree(root, {"prompts/t.md": "bundled"})
+    return dirs
+
+
+OVERRIDING = ["plugins", "plugins/1", "plugins/1/prompts"]
+
+
+@pytest.mark.parametrize("moved", [*OVERRIDING, None])
+@pytest.mark.parametrize("remade", OVERRIDING)
+@pytest.mark.parametrize("is_emptied", [False, True])
+def test_a_folder_remade_at_any_moment_of_a_search_is_watched(tmp_path, is_emptied, remade, moved):
+    """The old folders are held open, so their own watches say nothing of their removal."""
+    local = Local(watching=True)
+    for moment in itertools.count():
+        root = tmp_path / str(moment)
+        dirs = search_path(root, 2)
+        if is_emptied:  # or the removal of what is inside would give it away
+            for inside in (root / remade).iterdir():
+                shutil.rmtree(inside)
+
+        def remake(number, root=root, moment=moment):
+            if number == moment:
+                shutil.rmtree(root / remade)
+                search_path(root, 2)
+
+        with ExitStack() as held:
+            for folder in (root / "plugins", *(root / "plugins").rglob("*")):
+                held.callback(os.close, os.open(folder, os.O_RDONLY))
+            with kernel_calls(remake) as calls:
+                assert local.render(*dirs) == "bundled"
+            if moment == len(calls):
+                assert moment > 10
+                return
+            assert local.render(*dirs) == "bundled"
+            if moved:
+                (root / moved).rename(root / "away")
+            write_tree(dirs[1], {"t.md": "override"})
+            assert local.render(*dirs) == "override", moment
+
+
+def test_each_folder_that_a_search_misses_costs_four_watches_and_three_looks(tmp_path):
+    local, counts = Local(watching=True), []
+    for plugins in (2, 3):
+        local.cache.clear()
+        with kernel_calls(lambda number: None) as calls:
+            local.render(*search_path(tmp_path, plugins))
+        counts.append(Counter(calls))
+    assert counts[1] - counts[0] == {"watch": 4, "identify": 3}
 
 
 def test_a_part_that_cannot_be_stored_does_not_leave_its_error_behind(local, tmp_path):
