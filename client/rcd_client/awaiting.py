@@ -6,12 +6,12 @@ import itertools
 import math
 import time
 from collections.abc import Callable, Coroutine
-from types import GeneratorType
 from typing import Any, Concatenate, ParamSpec, TypeVar, cast, overload
 
+from rcd_client.binding import method_of
 from rcd_client.channel import READ_BYTES, outcome, time_left
 from rcd_client.core import ATTEMPTS, REFUSALS, Core
-from rcd_client.facade import Facade, Target, described
+from rcd_client.facade import Facade, Target
 from rcd_client.steps import Request, Steps
 from rcd_protocol import errors, messages
 from rcd_protocol.errors import RcdError, Unavailable
@@ -194,9 +194,4 @@ def awaited(
 ) -> Callable[Concatenate[Facade[Target, AwaitingCore], P], Coroutine[Any, Any, T]]: ...
 def awaited(call: Callable[..., Any]) -> Callable[..., Any]:
     """The coroutine method that runs a call."""
-
-    async def method(self: Facade[Any, AwaitingCore], /, *args: Any, **kwargs: Any) -> Any:
-        result = call(self._target, *args, **kwargs)
-        return await self._core.drive(result) if type(result) is GeneratorType else result
-
-    return described(method, call)
+    return method_of(call, is_async=True)

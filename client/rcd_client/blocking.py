@@ -2,12 +2,13 @@
 
 import time
 from collections.abc import Callable
-from types import CoroutineType, GeneratorType
+from types import CoroutineType
 from typing import Any, Concatenate, ParamSpec, TypeVar, overload
 
+from rcd_client.binding import method_of
 from rcd_client.channel import Channel, outcome
 from rcd_client.core import ATTEMPTS, REFUSALS, Core
-from rcd_client.facade import Facade, Target, described
+from rcd_client.facade import Facade, Target
 from rcd_client.steps import Request, Steps
 from rcd_protocol import messages
 from rcd_protocol.errors import BadRequest, RcdError
@@ -112,9 +113,4 @@ def blocking(
 ) -> Callable[Concatenate[Facade[Target, BlockingCore], P], T]: ...
 def blocking(call: Callable[..., Any]) -> Callable[..., Any]:
     """The method that runs a call."""
-
-    def method(self: Facade[Any, BlockingCore], /, *args: Any, **kwargs: Any) -> Any:
-        result = call(self._target, *args, **kwargs)
-        return self._core.drive(result) if type(result) is GeneratorType else result
-
-    return described(method, call)
+    return method_of(call, is_async=False)

@@ -1,15 +1,11 @@
 """What users hold: clients and sessions, whose only public attributes are the documented ones."""
 
 import os
-from collections.abc import Callable, Generator, Sequence
-from functools import update_wrapper
-from typing import TYPE_CHECKING, Any, Generic, TypeVar, get_args, get_origin
+from collections.abc import Sequence
+from typing import Generic, TypeVar
 
 from rcd_client.core import Core
 from rcd_protocol import limits
-
-if TYPE_CHECKING:
-    from inspect import Signature
 
 Target = TypeVar("Target")
 AnyCore = TypeVar("AnyCore", bound=Core)
@@ -52,38 +48,3 @@ class ClientBase(Facade[Core, AnyCore]):
     @timeout.setter
     def timeout(self, seconds: float) -> None:
         self._core.timeout = seconds
-
-
-def described(method: Callable[..., Any], call: Callable[..., Any]) -> Callable[..., Any]:
-    """Give a method its call's name, text and parameters, and the type that it really returns."""
-    update_wrapper(method, call)
-    _, *parameters, (_, returned) = call.__annotations__.items()
-    method.__annotations__ = dict(parameters) | {"return": _result_type(returned)}
-    vars(method)["__wrapped__"] = _LazySignature(call, method.__annotations__["return"])
-    return method
-
-
-def _result_type(returned: Any) -> Any:
-    """`T`, from `Steps[T]` or `Steps[T] | T`."""
-    for option in (returned, *get_args(returned)):
-        if get_origin(option) is Generator:
-            result = get_args(option)[-1]
-            return None if result is type(None) else result
-    return returned
-
-
-class _LazySignature:
-    """`inspect` finds this behind a method. It is slow to import, so only its users pay for it."""
-
-    def __init__(self, call: Callable[..., Any], result_type: Any) -> None:
-        self.__wrapped__ = call
-        self._result_type = result_type
-
-    @property
-    def __signature__(self) -> "Signature":
-        from inspect import Parameter, Signature, signature
-
-        target, *parameters = signature(self.__wrapped__).parameters.values()
-        return Signature(
-            [Parameter("self", target.kind), *parameters], return_annotation=self._result_type
-        )
