@@ -7,6 +7,8 @@ import typing
 import pytest
 
 from rcd_client import AsyncClient, Client, Prepared, SkillListing
+from rcd_client.awaiting import awaited
+from rcd_client.blocking import blocking
 
 FILES = "render parse get_settings get_presets secret_keys list_skills memo watch"
 PROMPTS = "skills_prompt tools_prompt mcp_prompt system_prompt count_tokens count_tokens_batch"
@@ -47,6 +49,20 @@ def test_signatures_show_what_users_get(client):
         assert inspect.iscoroutinefunction(method) == isinstance(client, AsyncClient)
     assert list(inspect.signature(client.render).parameters)[:2] == ["name", "dirs"]
     assert list(inspect.signature(type(client).render).parameters)[:2] == ["self", "name"]
+
+
+def test_a_method_passes_on_each_kind_of_argument():
+    def call(target: str, a: int, type: int = 2, *, b: int, c: int = 4, **rest: int) -> tuple:
+        return target, a, type, b, c, rest
+
+    class Subject:
+        _target = "target"
+        plain, later = blocking(call), awaited(call)
+
+    assert Subject().plain(1, b=3) == ("target", 1, 2, 3, 4, {})
+    assert asyncio.run(Subject().later(type=5, a=1, c=6, b=3, d=7))[1:] == (1, 5, 3, 6, {"d": 7})
+    with pytest.raises(TypeError, match="takes from 2 to 3 positional arguments"):
+        Subject().plain(1, 2, 3)
 
 
 def test_a_memoised_generator_is_returned_and_not_run(daemon):

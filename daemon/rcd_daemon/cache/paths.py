@@ -32,7 +32,7 @@ class Fact(Node):
     __slots__ = ("paths", "topics", "unwatched")
 
     def __init__(self, paths: "PathResolver", attempt: Attempt) -> None:
-        Node.__init__(self, attempt)
+        Node.__init__(self, attempt)  # a cold call makes many, and `super` is slow
         self.paths = paths
         self.topics: set[Topic] = set()
         self.unwatched: str | None = None  # why stat must check it
@@ -187,7 +187,8 @@ class PathResolver:
 
     def _start(self, user: Node, attempt: Attempt, path: str) -> tuple[Name, list[str]]:
         """A known directory on a path, and the names that follow it, the next one last."""
-        folder, pending = path, []
+        pending: list[str] = []
+        folder = path
         while len(pending) < _NEAR:
             folder, _, name = folder.rpartition("/")
             pending.append(name)
@@ -287,7 +288,7 @@ class PathResolver:
             if error.errno not in observe.ABSENT_ERRORS or parent is None:
                 return _NOT_WATCHED.get(error.errno or 0, error.strerror)
             self._listen_for_removal(parent)
-            self._listen(node, parent, node.name, inotify.ARRIVAL_EVENTS)
+            self._listen(node, parent, node.name, inotify.ARRIVAL_EVENTS)  # which confirms it too
             return None
         node.events = events
         self._subscribe(node, node, inotify.IDENTITY)

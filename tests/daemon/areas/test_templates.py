@@ -265,3 +265,8 @@ def test_a_companion_serves_its_own_file_and_runs_on_every_render(rcd, tmp_path)
     assert rcd.render("t.md", dirs, {"on": False}) == "{{v}} {{w}} "
     (tmp_path / "b/t.py").rename(tmp_path / "a/p.py")
     assert rcd.render("t.md", dirs, {"on": True}, companion=companion) == "{{v}} {{w}} 6"
+
+
+def test_every_kind_of_line_end_becomes_lf(rcd, tmp_path):
+    (tmp_path / "t.md").write_bytes(b"a\r\nb\rc\n\r\r\n" * 2000)
+    assert rcd.render("t.md", [tmp_path]) == "a\nb\nc\n\n\n" * 2000
