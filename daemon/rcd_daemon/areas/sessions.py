@@ -8,15 +8,15 @@ import asyncio
 import threading
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from random import random
 from typing import Any
 
 from cachetools import TTLCache
 
 from rcd_daemon.server.annex import SLOW_SECONDS, Annex
+from rcd_daemon.server.lane import Lane
 from rcd_daemon.server.services import Services
 from rcd_daemon.sessions.service import Sessions
 from rcd_protocol import location, messages
@@ -34,7 +34,7 @@ class _Dispatcher:
         self._sessions = Sessions(directory, config, waiting=self._giving_way)
         # A session keeps to one lane, so its calls stay in order and never undo each other's work.
         lanes = _REMOTE_LANES if config.store.url else 1
-        self._lanes = [ThreadPoolExecutor(1, "sessions") for _ in range(lanes)]
+        self._lanes = [Lane("sessions") for _ in range(lanes)]
         self._heavy: TTLCache[str, bool] = TTLCache(_HEAVY_SESSIONS, _HEAVY_SECONDS)
         self.annex = Annex(directory, config, self._note_heavy, services.was_reinstalled)
         services.area_stats["sessions"] = self._sessions.figures
@@ -42,7 +42,9 @@ class _Dispatcher:
         services.on_stop += [self.annex.close, self._close]
 
     def _close(self) -> None:
-        self._lanes[0].submit(self._sessions.close).result()
+        self._lanes[0].run(self._sessions.close)
+        for lane in self._lanes:
+            lane.close()
 
     def _note_heavy(self, session: str) -> None:
         self._heavy[session] = True
@@ -61,7 +63,7 @@ class _Dispatcher:
 
     def _in_lane(self, name: str, args: dict[str, Any]) -> asyncio.Future[Any]:
         lane = self._lanes[hash(args.get("session") or random()) % len(self._lanes)]
-        return self._loop.run_in_executor(lane, self._run, name, args)
+        return lane.run(partial(self._run, name, args))
 
     def _run(self, name: str, args: dict[str, Any]) -> Any:
         with self._computing:
