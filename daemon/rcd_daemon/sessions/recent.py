@@ -22,10 +22,22 @@ _RESTART_SECONDS = 0.05  # less than any takes
 @dataclass(slots=True)
 class Held:
     messages: list[Any]
-    fields: dict[str, Any] = field(default_factory=dict)  # of the body: those with its tools
+    fields: dict[str, Any] = field(default_factory=dict)  # of the body: the one with its tools
     reading: Reading | None = None
     session: str = ""
     size: int = 0
+
+    def keep(self, session: str, body: dict[str, Any], reading: Reading) -> None:
+        """Takes in the request that these messages went into."""
+        with_tools = {reading.tools.path[0]} - {reading.dialect.messages_key}
+        self.fields = {name: value for name, value in body.items() if name in with_tools}
+        self.session, self.reading = session, reading
+        self.size = (
+            reading.hashed.bytes
+            + _MESSAGE_OVERHEAD * len(self.messages)
+            + _PROMPT_COPIES * sum(map(len, reading.conversation.prompt.parts))
+            + _TOOL_OVERHEAD * reading.tools.bytes
+        )
 
 
 class Recent:
@@ -34,7 +46,7 @@ class Recent:
         self._held: LRUCache[tuple[str | None, int], Held] = LRUCache(_BYTES, attrgetter("size"))
 
     def take(self, asked: str | None, delta: dict[str, Any]) -> Held | None:
-        """The messages that `delta` describes, or None if those it builds on are not held."""
+        """What `delta` describes, or None if the request that it builds on is not held."""
         base = delta["base"]
         held = Held([]) if base is None else self._held.pop((asked, base), None)
         if held is None:
@@ -51,15 +63,8 @@ class Recent:
         held.fields = {name: held.fields[name] for name in same}
         return held
 
-    def hold(self, asked: str | None, request: int, held: Held, reading: Reading) -> None:
+    def hold(self, asked: str | None, request: int, held: Held) -> None:
         """`asked` is the session that the client named, if it named one."""
-        held.reading = reading
-        held.size = (
-            reading.hashed.bytes
-            + _MESSAGE_OVERHEAD * len(held.messages)
-            + _PROMPT_COPIES * sum(map(len, reading.conversation.prompt.parts))
-            + _TOOL_OVERHEAD * reading.tools.bytes
-        )
         # An id is a time in microseconds. One that followed a faster clock than this one may have
         # been another conversation's before a restart, whose client would then get these messages.
         is_unique = asked is not None or request < (self._clock() + _RESTART_SECONDS) * 1e6

@@ -180,9 +180,8 @@ class Sessions:
         reply: dict[str, Any] = {"session": name, "request": request, "skipped": result.skipped}
         reply |= {"headers": dict(result.headers or {}), "cache": result.cache}
         if held and reading and request and not result.skipped:
-            with_tools = {reading.tools.path[0]} - {APIS[api]}
-            held.session, held.fields = name, {k: v for k, v in body.items() if k in with_tools}
-            self._recent.hold(session, request, held, reading)
+            held.keep(name, body, reading)
+            self._recent.hold(session, request, held)
             reply["holds"] = list(held.fields)
         if request is None:
             reply["warmup"] = result.turn.id

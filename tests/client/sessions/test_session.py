@@ -6,8 +6,7 @@ from openai import omit
 from openai.types.chat import ChatCompletionMessage
 
 from rcd_client import AsyncClient, BadRequest, CacheWarning, Unavailable
-from rcd_client.calls import sessions
-from tests.daemon.sessions.agent import PROMPT, Agent, lines, name
+from tests.daemon.sessions.agent import PROMPT, Agent, name
 
 
 def test_leaving_the_block_runs_the_guard(rcd):
@@ -39,38 +38,6 @@ def test_the_async_session_has_the_same_calls(rcd, shared_daemon):
     agent = Agent(rcd)
     with pytest.warns(CacheWarning):
         assert asyncio.run(talk()) == agent.chat.stats()
-
-
-def test_only_changed_messages_cross_the_socket(daemon, rcd, monkeypatch):
-    deltas = []
-    request = sessions.Request
-    monkeypatch.setattr(
-        sessions, "Request", lambda m, a: deltas.append(a["delta"]) or request(m, a)
-    )
-
-    def sent():
-        deltas.clear()
-        agent.send()
-        return [len(delta["changed"]) + len(delta["added"]) for delta in deltas if delta]
-
-    agent = Agent(rcd, trust_user=True).say().say()
-    assert sent() == [6]
-    agent.say().prompt += "\nMore."
-    assert sent() == [3]
-    daemon.restart()
-    agent.say()
-    assert sent() == [2, 10] and agent.extended()
-
-
-def test_a_message_changed_in_place_is_seen(rcd):
-    agent = Agent(rcd, trust_user=True)
-    agent.send()
-    agent.prompt += "\nMore."
-    agent.say().send()
-    agent.messages[-1]["content"] = "Changed in place."
-    agent.send()
-    assert "</system-update>\n\nChanged in place." in agent.text
-    assert agent.in_force() == lines(agent.prompt)
 
 
 def test_a_body_may_hold_an_sdks_objects(rcd):

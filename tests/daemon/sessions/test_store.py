@@ -9,8 +9,12 @@ from contextlib import closing
 import pytest
 
 from rcd_client import StorageError, Unavailable
+from rcd_daemon.sessions import service
+from rcd_daemon.sessions.service import Sessions
 from rcd_daemon.sessions.store import contract
+from rcd_daemon.sessions.store.sqlite import SqliteStore
 from tests.daemon.sessions.agent import PROMPT, Agent, lines
+from tests.daemon.sessions.direct import Direct
 from tests.support.daemon import Daemon, wait_until
 
 
@@ -66,6 +70,27 @@ def test_two_daemons_share_a_directory(daemon, rcd):
         assert agent.in_force() == lines(agent.prompt) and chats[0].stats()["turns"] == 6
         chats[1].forget()
         assert not chats[0].stats()["exists"]
+
+
+def test_a_continuing_turn_commits_without_reading_first(direct, monkeypatch):
+    agent, reads, read = Agent(direct), [], SqliteStore.read
+    monkeypatch.setattr(SqliteStore, "read", lambda *args: reads.append(1) or read(*args))
+    agent.send()
+    assert len(reads) == 1
+    for _ in range(3):
+        agent.say().send()
+    assert len(reads) == 1 and agent.extended() and agent.chat.stats()["turns"] == 4
+
+
+def test_a_call_that_changes_nothing_is_checked_against_the_file(direct, tmp_path, monkeypatch):
+    other = Direct(lambda clock, config: Sessions(str(tmp_path), config, clock))
+    runs, freeze = [], service.freeze
+    direct.freeze_system("s", PROMPT)
+    monkeypatch.setattr(service, "freeze", lambda *args: runs.append(1) or freeze(*args))
+    assert direct.freeze_system("s", PROMPT) == (PROMPT, None, False) and len(runs) == 1
+    other.freeze_system("s", "Pinned elsewhere.", refreeze=True)
+    assert direct.freeze_system("s", PROMPT).system == "Pinned elsewhere."
+    other.sessions.close()
 
 
 def test_no_acknowledged_pin_is_lost_to_a_kill(daemon, rcd):

@@ -115,7 +115,10 @@ class Rows:
             fixed, history = self._fixed, branch.history
             pin = fixed(f"pin {branch.pin.id}", _pin_fields, branch.pin)
             tools = fixed(f"tools {branch.tools.id}", _tool_set_fields, branch.tools)
-            updates = [fixed(f"update {u.id}", _update_fields, u) for u in branch.updates]
+            updates = [f"update {update.id}" for update in branch.updates]
+            for key, update in zip(updates, branch.updates, strict=True):
+                if key not in self._stored:  # which saves a long session hundreds of calls
+                    fixed(key, _update_fields, update)
             runs = [fixed(_run_key(run), bytes, run) for run in _runs(history)]
             keys = [f"branch {branch.turn}", pin, tools, *updates, *runs]
             fields = _fields(
