@@ -154,6 +154,10 @@ def _turns(daemon, runner):
             body = Conversation("openai-chat", size, 3400, changing=True)
             yield against_dumps("a clock changes", via, body, ours, target, "A whole turn")
     runner.run(later.close())
+    # What a turn would take if rcd read nothing, decided nothing and kept no books.
+    chat, body = rcd.session(name()), Conversation("openai-chat", 20_000, 3400, changing=True)
+    ours = timer(lambda: (chat.enable(), chat.enable()), body.advance)
+    yield against_dumps("and no other work", "Client", body, ours, call="Two commits")
 
 
 def _other_calls(daemon, runner):

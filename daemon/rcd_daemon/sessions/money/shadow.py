@@ -28,10 +28,6 @@ class Strand(NamedTuple):
     entries: dict[int, float]  # when each expires, by the items that it covers, in order
     was_sent: bool  # the provider got the same bytes up to its end
 
-    @property
-    def until(self) -> float:
-        return max(self.entries.values())
-
 
 class Found(NamedTuple):
     read: Place
@@ -52,7 +48,7 @@ class Shadow:
         The first `alike` layers are the same in both requests. `known` are entries that this very
         conversation left, which busier ones may have pushed out of the notes.
         """
-        noted = [[Strand(*s) for s in self._space.note(key) or ()] for key in self._keys]
+        noted = list(map(self._strands, self._keys))
         read = max(filter(self._is_findable, known), default=(0, 0))
         sent = (0, 0)
         for area, strands in enumerate(noted):
@@ -67,10 +63,14 @@ class Shadow:
                 self._keep(area, strands, written, area < alike)
         return Found(read, sent)
 
+    def _strands(self, key: bytes) -> list[Strand]:
+        strands = map(Strand._make, self._space.note(key) or ())
+        return [strand for strand in strands if max(strand.entries.values()) >= self._now]
+
     def _readable(self, area: int, strand: Strand) -> int:
         common = common_length(strand.hashes, self._sketch.layers[area].hashes, WIDTH)
         if self._is_prefix:
-            return common if strand.until >= self._now else 0
+            return common
         for items, until in reversed(strand.entries.items()):
             if items <= common and until >= self._now and self._is_findable((area, items)):
                 return items
@@ -108,7 +108,7 @@ class Shadow:
                     return
                 was_sent |= is_same and strand.was_sent
                 entries |= {} if self._is_prefix else strand.entries
-            elif strand.until >= now:
+            else:
                 others.append(strand)
         slack = 1 if area == Area.MESSAGES else _SLACK
         entries |= {n: max(now + life * slack, entries.get(n, 0)) for n, life in lives.items()}
@@ -117,5 +117,5 @@ class Shadow:
         for strand in others[: _STRANDS - 1]:
             if (size := size + len(strand.hashes)) <= _NOTE_BYTES:
                 kept.append(strand)
-        until = max(strand.until for strand in kept)
+        until = max([until for strand in kept for until in strand.entries.values()])
         self._space.put_note(self._keys[area], kept, until + 1)
