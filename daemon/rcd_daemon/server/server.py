@@ -11,8 +11,6 @@ import sys
 import warnings
 from typing import Any
 
-import uvloop
-
 from rcd_daemon.server import logs, systemd
 from rcd_daemon.server.connection import Connection
 from rcd_daemon.server.crowd import Crowd
@@ -21,6 +19,11 @@ from rcd_daemon.server.services import Services
 from rcd_daemon.server.tether import Tether
 from rcd_protocol import __version__, limits
 from rcd_protocol.methods import METHODS
+
+try:
+    from uvloop import new_event_loop
+except ModuleNotFoundError:  # in Agent Zero's copy, since a build of it fits only one Python
+    from asyncio import new_event_loop  # type: ignore[assignment]
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +44,7 @@ def run(listener: socket.socket, services: Services) -> None:
     for method in METHODS.values():
         function_of(method)  # now, so that an upgrade on disk cannot mix two versions
     gc.freeze()
-    uvloop.new_event_loop().run_until_complete(_serve(listener, services, tether))
+    new_event_loop().run_until_complete(_serve(listener, services, tether))
 
 
 def _return_large_blocks() -> None:

@@ -73,3 +73,7 @@ def test_the_plugin_runs_a_daemon_under_a_python_without_rcd(root, tmp_path):
             subprocess.check_output([python, command, "status", "--json"], **options)
         )
         assert status["pid"] == json.loads(daemon.cli("status", "--json").stdout)["pid"]
+        daemon.cli("stop")
+        assert subprocess.check_output([python, command, "start"], **options).endswith(".sock\n")
+        report = subprocess.run([python, command, "report"], capture_output=True, **options)
+        assert report.stdout.startswith("No turns"), report
