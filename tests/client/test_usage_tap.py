@@ -114,3 +114,14 @@ def test_what_is_too_long_to_hold_passes_unread(monkeypatch, kind):
     content_type, data, _ = REPLIES[kind]
     tap = tap_for(content_type, hide_usage_chunk=True)
     assert (passed(tap, data, range(0, 500, 7)), tap.report) == (data, None)
+
+
+@pytest.mark.parametrize(
+    ("odd", "found"),
+    [(r'"cut \ud83d"', {"usage": OPENAI}), ("-Infinity", None), ("1e999", None), ("{", None)],
+)
+def test_json_that_the_quick_library_refuses_is_no_error(odd, found):
+    tap = tap_for("application/json")
+    tap.feed(f'{{"text": {odd}, "usage": {json.dumps(OPENAI)}}}'.encode())
+    tap.finish()
+    assert tap.report == found

@@ -13,7 +13,7 @@ import msgspec
 def loads(data: bytes) -> Any:
     try:
         return msgspec.json.decode(data)
-    except ValueError:
+    except (ValueError, msgspec.DecodeError):  # before 0.21, that is no ValueError
         return json.loads(data, parse_float=_finite, parse_constant=_finite)
 
 
