@@ -8,11 +8,11 @@ from collections.abc import Callable, Generator
 from types import GeneratorType
 from typing import Any, get_args, get_origin
 
-_METHOD = """\
-{define} {name}(self, {parameters}):
-    _result = _call(self._target, {arguments})
-    return {wait} self._core.drive(_result) if _type(_result) is _Steps else _result
-"""
+# On one line, since a traceback shows it as the line that defines the call.
+_METHOD = (
+    "{define} {name}(self, {parameters}): _result = _call(self._target, {arguments}); "
+    "return {wait} self._core.drive(_result) if _type(_result) is _Steps else _result"
+)
 _TAKES_ANY_POSITIONAL, _TAKES_ANY_KEYWORD = 0x04, 0x08  # as in `inspect`, which is slow to import
 
 
@@ -35,6 +35,9 @@ def method_of(call: Callable[..., Any], is_async: bool) -> Callable[..., Any]:
     names: dict[str, Any] = {"_call": call, "_type": type, "_Steps": GeneratorType}
     exec(source, names)
     method: Callable[..., Any] = names[call.__name__]
+    method.__code__ = method.__code__.replace(
+        co_filename=code.co_filename, co_firstlineno=code.co_firstlineno
+    )
     method.__module__, method.__doc__ = call.__module__, call.__doc__
     method.__defaults__, method.__kwdefaults__ = call.__defaults__, call.__kwdefaults__
     _, *parameters, (_, returned) = call.__annotations__.items()

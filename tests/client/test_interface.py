@@ -76,3 +76,7 @@ def test_a_memoised_generator_is_returned_and_not_run(daemon):
 
     assert asyncio.run(main()) == [numbers] * 3
     assert list(numbers) == [0, 1, 2]
+
+
+def test_a_methods_source_is_its_calls(client):
+    assert inspect.getsource(client.render).startswith("def render(")
