@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 from rcd_protocol import limits
 from rcd_protocol.edits import packer
 from rcd_protocol.errors import BadRequest
+from rcd_protocol.methods.sessions import TOOL_FIELDS
 
 _BYTES = 16 * limits.MEBIBYTE
 _LEAST_BYTES = _BYTES // 128  # so that tiny sessions are bounded in number too
-_TOOL_FIELDS = ("tools", "toolConfig", "config")
 
 
 class Sent(NamedTuple):
@@ -51,7 +51,7 @@ class Delta:
         self._body, self._key, pack = body, key, packer()
         try:
             self._messages = list(map(pack, body[key]))
-            self._fields = {name: pack(body[name]) for name in _TOOL_FIELDS if name in body}
+            self._fields = {name: pack(body[name]) for name in TOOL_FIELDS if name in body}
         except (TypeError, ValueError) as error:
             raise BadRequest(f"cannot send this value: {error}") from None
 

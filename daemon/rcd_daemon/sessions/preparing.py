@@ -77,6 +77,7 @@ class Preparation:
         self.note_keys = [self._lessons, *self._hearsay, *filter(None, chain or self._shadow)]
 
     def run(self, space: Workspace, turn: Turn) -> Result:
+        self._reading.start_again()
         conversation = self._conversation
         claimed = retries.claim(space.state, conversation, turn.id)
         space.state = claimed or space.state
@@ -171,7 +172,6 @@ class Preparation:
         self, intents: Intents, situation: Situation, turn: Turn, earlier: Turn | None
     ) -> Result:
         conversation, profile, asked = self._conversation, situation.profile, self._asked
-        self._reading.start_again()
         dialect, wants_long = self._reading.dialect, asked.options.long_retention
         writer = Writer(self._reading, intents, profile, wants_long)
         if not asked.observe:

@@ -9,34 +9,37 @@ from cachetools import LRUCache
 
 from rcd_protocol.errors import BadRequest
 from rcd_protocol.limits import MEBIBYTE
+from rcd_protocol.methods.sessions import TOOL_FIELDS
 
-from .dialects.reading import Reading
+from .dialects.reading import Digested
 
 _BYTES = 32 * MEBIBYTE
 _MESSAGE_OVERHEAD = 600  # of a decoded message over its packed form
 _PROMPT_COPIES = 4  # its lines and its compacted form are kept with it
-_TOOL_OVERHEAD = 4  # times their packed form
+_TOOL_OVERHEAD = 8  # times their packed form
+_OWN_BYTES = 4096  # of an entry that holds next to nothing
 _RESTART_SECONDS = 0.05  # less than any takes
 
 
 @dataclass(slots=True)
 class Held:
     messages: list[Any]
-    fields: dict[str, Any] = field(default_factory=dict)  # of the body: the one with its tools
-    reading: Reading | None = None
+    fields: dict[str, Any] = field(default_factory=dict)  # the body's tools, under their own key
+    digested: Digested | None = None
     session: str = ""
     size: int = 0
 
-    def keep(self, session: str, body: dict[str, Any], reading: Reading) -> None:
+    def keep(self, session: str, body: dict[str, Any], digested: Digested) -> None:
         """Takes in the request that these messages went into."""
-        with_tools = {reading.tools.path[0]} - {reading.dialect.messages_key}
-        self.fields = {name: value for name, value in body.items() if name in with_tools}
-        self.session, self.reading = session, reading
+        key = digested.tools.path[0]
+        self.fields = {name: body[name] for name in TOOL_FIELDS if name == key and name in body}
+        self.session, self.digested = session, digested
         self.size = (
-            reading.hashed.bytes
+            digested.hashed.bytes
             + _MESSAGE_OVERHEAD * len(self.messages)
-            + _PROMPT_COPIES * sum(map(len, reading.conversation.prompt.parts))
-            + _TOOL_OVERHEAD * reading.tools.bytes
+            + _PROMPT_COPIES * sum(map(len, digested.prompt.parts))
+            + _TOOL_OVERHEAD * digested.tools.bytes
+            + _OWN_BYTES
         )
 
 

@@ -12,13 +12,14 @@ from rcd_protocol.edits import edited
 from rcd_protocol.methods.sessions import APIS
 
 from . import notes, reports, retries
-from .dialects import DIALECTS, NotUnderstood
+from .dialects import DIALECTS, NotUnderstood, tool_list
 from .dialects.reading import Reading, within_limit
 from .dialects.usage import read_usage
 from .engine.conversation import Options
 from .engine.feedback import after_usage
 from .engine.freeze import freeze, pin_of
 from .engine.hashing import digest
+from .engine.prompt import clocks
 from .engine.prompt.outline import normal
 from .engine.prompt.view import Prompt, Style
 from .engine.state import FreezeState, Pin, Turn, Usage
@@ -140,7 +141,7 @@ class Sessions:
             if type(body) is not dict:
                 raise NotUnderstood("the body is not a map")
             reading = Reading(
-                kind(body, endpoint, lowered), url, model, held.reading if held else None
+                kind(body, endpoint, lowered), url, model, held.digested if held else None
             )
         except NotUnderstood as reason:
             skipped = str(reason)
@@ -180,7 +181,7 @@ class Sessions:
         reply: dict[str, Any] = {"session": name, "request": request, "skipped": result.skipped}
         reply |= {"headers": dict(result.headers or {}), "cache": result.cache}
         if held and reading and request and not result.skipped:
-            held.keep(name, body, reading)
+            held.keep(name, body, reading.digested)
             self._recent.hold(session, request, held)
             reply["holds"] = list(held.fields)
         if request is None:
@@ -309,6 +310,8 @@ class Sessions:
 
     def forget_session(self, session: str) -> bool:
         self._recent.forget(session)
+        tool_list.forget_all()
+        clocks.forget_all()
         return self._keeper.forget(session, [notes.frozen_key(session)])
 
     def _use(self, space: Workspace, parent: str | None) -> None:

@@ -26,6 +26,7 @@ APIS = {
     "gemini": "contents",
     "bedrock-converse": "messages",
 }
+TOOL_FIELDS = ("tools", "toolConfig")  # of a body, which a delta may leave out
 ENDPOINT_FEATURES = (
     *("prompt_cache_key", "breakpoints", "system_messages", "long_retention"),
     *("inline_tools", "allowed_tools", "additional_tools"),

@@ -1,6 +1,7 @@
 """A request sends only what differs from the one before, and is read as if it had come whole."""
 
 import random
+import tracemalloc
 
 import pytest
 
@@ -128,6 +129,19 @@ def test_a_delta_gives_what_the_whole_body_would(direct, tmp_path, api, seed):
         found = agent.chat.prepare_request(agent.body, api, agent.endpoint).body
         assert messages.pack(found) == messages.pack(expected)
     whole.close()
+
+
+def test_a_held_request_keeps_nothing_else_of_its_body(direct):
+    agent = Agent(direct)
+    agent.fields = {"tools": [tool(agent.api, "read")], "prediction": "x" * 1_000_000}
+    tracemalloc.start()
+    try:
+        for number in range(20):
+            direct.session(f"s{number}").prepare_request(agent.body, agent.api)
+        held, _ = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert held < 2_000_000
 
 
 def test_a_field_that_the_daemon_does_not_hold_is_refused(daemon):

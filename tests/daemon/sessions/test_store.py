@@ -1,9 +1,11 @@
+import gc
 import random
 import resource
 import signal
 import sqlite3
 import stat
 import threading
+import uuid
 from contextlib import closing
 
 import pytest
@@ -13,7 +15,7 @@ from rcd_daemon.sessions import service
 from rcd_daemon.sessions.service import Sessions
 from rcd_daemon.sessions.store import contract
 from rcd_daemon.sessions.store.sqlite import SqliteStore
-from tests.daemon.sessions.agent import PROMPT, Agent, lines
+from tests.daemon.sessions.agent import PROMPT, Agent, lines, tool
 from tests.daemon.sessions.direct import Direct
 from tests.support.daemon import Daemon, wait_until
 
@@ -58,6 +60,28 @@ def test_forget_erases_the_text_and_only_that(daemon, rcd):
     assert rcd.freeze_system("other", "Changed.").system == "Stays."
 
 
+def test_forget_leaves_none_of_the_text_in_memory(direct):
+    def texts_with(word):
+        held = gc.get_objects()
+        for _ in range(4):  # the collector does not list containers of plain values
+            held = gc.get_referents(*held)
+            yield from (each for each in held if type(each) is str and f"{word}!" in each)
+            held = [each for each in held if not gc.is_tracked(each)]
+
+    def talk(word):
+        agent = Agent(direct, session="s")
+        agent.fields = {"tools": [tool(agent.api, "read", f"{word}!")]}
+        for minute in range(3):
+            agent.prompt = f"{PROMPT}\n{word}! It is now 09:0{minute}"
+            direct.session("s").prepare_request(agent.say().body, agent.api)
+
+    talk(word := uuid.uuid4().hex)
+    assert any(texts_with(word))
+    direct.session("s").forget()
+    gc.collect()
+    assert not any(texts_with(word))
+
+
 def test_two_daemons_share_a_directory(daemon, rcd):
     with Daemon(RCD_STATE_DIR=str(daemon.state)) as second:
         agent = Agent(rcd, trust_user=True)
@@ -79,6 +103,7 @@ def test_a_continuing_turn_commits_without_reading_first(direct, monkeypatch):
     assert len(reads) == 1
     for _ in range(3):
         agent.say().send()
+    assert direct.sessions.figures()["hits"] == 7
     assert len(reads) == 1 and agent.extended() and agent.chat.stats()["turns"] == 4
 
 

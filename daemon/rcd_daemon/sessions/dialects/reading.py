@@ -24,6 +24,14 @@ class HostMarker(NamedTuple):
     ttl: object
 
 
+class Digested(NamedTuple):
+    """The parts of a reading that the next request may share. They do not keep the body alive."""
+
+    prompt: Prompt
+    hashed: Hashed
+    tools: ToolList
+
+
 def within_limit(prompt: Prompt) -> Prompt:
     characters = sum(map(len, prompt.parts))
     lines = len(prompt.parts) + sum(part.count("\n") for part in prompt.parts)
@@ -39,21 +47,21 @@ class Reading:
     """A body, as it was before any edit."""
 
     def __init__(
-        self, dialect: Dialect, endpoint: str, model: str, earlier: "Reading | None"
+        self, dialect: Dialect, endpoint: str, model: str, earlier: Digested | None
     ) -> None:
         """What is the same as in the `earlier` one is not worked out again."""
         self.dialect = self._blank = dialect
         self.holders = list(dialect.holders())
-        prompt, known = self._prompt(), earlier.conversation.prompt if earlier else Prompt([])
+        prompt, known = self._prompt(), earlier.prompt if earlier else Prompt([])
         prompt = known if prompt == known else within_limit(prompt)
-        self.hashed: Hashed = Hashed(dialect, earlier.hashed if earlier else None)
-        self.tools: ToolList = (
+        self.hashed = Hashed(dialect, earlier.hashed if earlier else None)
+        self.tools = (
             earlier.tools if earlier and earlier.tools.is_of(dialect) else ToolList(dialect)
         )
         self.markers = self._markers_given = list(self._markers())
         body = dialect.body
         settings = filter(self._is_setting, filter(body.__contains__, dialect.settings))
-        self.conversation: Conversation = Conversation(
+        self.conversation = Conversation(
             dialect.api,
             endpoint,
             model,
@@ -76,6 +84,10 @@ class Reading:
     def size(self) -> int:
         """Of the messages and the prompt, in bytes."""
         return self.hashed.bytes + sum(map(len, self.conversation.prompt.parts))
+
+    @property
+    def digested(self) -> Digested:
+        return Digested(self.conversation.prompt, self.hashed, self.tools)
 
     def start_again(self) -> None:
         """Forgets all edits."""

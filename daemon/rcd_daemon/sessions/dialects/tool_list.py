@@ -51,6 +51,10 @@ class ToolList:
         return is_alike and same_number and all(map(is_, sources, self._sources))
 
 
+def forget_all() -> None:
+    _described.clear()
+
+
 def _sources(dialect: Dialect) -> list[object]:
     """Some APIs take tools in items among the leading system messages too."""
     items = [message.get("tools") for message in dialect.messages[: dialect.lead]]

@@ -25,7 +25,7 @@ _SLACK = 1.05
 class Strand(NamedTuple):
     above: bytes  # the names of the layers before it
     hashes: bytes
-    entries: dict[int, float]  # when each expires, by the items that it covers, in order
+    entries: dict[int, float]  # when each expires, by the items that it covers
     was_sent: bool  # the provider got the same bytes up to its end
 
 
@@ -71,7 +71,7 @@ class Shadow:
         common = common_length(strand.hashes, self._sketch.layers[area].hashes, WIDTH)
         if self._is_prefix:
             return common
-        for items, until in reversed(strand.entries.items()):
+        for items, until in sorted(strand.entries.items(), reverse=True):
             if items <= common and until >= self._now and self._is_findable((area, items)):
                 return items
         return 0

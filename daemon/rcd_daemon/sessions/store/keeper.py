@@ -178,6 +178,7 @@ class Keeper:
             elif instead := self._commit(space, space.notes):
                 space = self._workspace(named, space.loaded, space.notes, instead)
             else:
+                self._hits += 1
                 return result
         raise StorageError(f"{self.store.name}: others keep changing this session")
 
@@ -187,7 +188,6 @@ class Keeper:
         # A call that names no notes is quick, so a wrong guess costs it little.
         if not (loaded and (loaded.is_steady or not keys)):
             return None
-        self._hits += 1
         return Workspace(self, name, loaded, self.seen_notes(keys), is_guess=True)
 
     def seen_notes(self, keys: Sequence[bytes]) -> dict[bytes, bytes | None]:

@@ -161,6 +161,12 @@ def label_of(line: str) -> str | None:
     return words[0] if found and _OPENING.fullmatch(words[0][: found.start()]) else None
 
 
+def forget_all() -> None:
+    """Drops the lines that were kept so as not to be read twice."""
+    _read.cache_clear()
+    label_of.cache_clear()
+
+
 def shape(old: str, new: str, now: float) -> object | None:
     """What names a clock, if two lines differ in nothing but dates and times."""
     if not (pair := _pair(old, new, now)):
