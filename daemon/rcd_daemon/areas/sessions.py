@@ -42,7 +42,8 @@ class _Dispatcher:
         services.on_stop += [self.annex.close, self._close]
 
     def _close(self) -> None:
-        self._lanes[0].run(self._sessions.close)
+        closing = self._lanes[0].run(self._sessions.close)  # SQLite's own thread must do it
+        closing.add_done_callback(asyncio.Future.result)  # so that the loop logs a failure
         for lane in self._lanes:
             lane.close()
 

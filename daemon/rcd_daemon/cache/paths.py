@@ -18,11 +18,12 @@ from rcd_daemon.watch.mounts import LOCAL_FILE_SYSTEMS, VIRTUAL_FILE_SYSTEMS, Mo
 _MAX_LINKS, _MAX_PATH = 40, 4096  # as in the kernel
 _NEAR = 3  # how many of a path's last folders are tried before it is walked from the root
 _NOT_WATCHED = {errno.ENOSPC: "the watch limit is reached", errno.EACCES: "permission denied"}
-# An absence is heard by its directory, and that one's removal by the next. Where one is expected,
-# they ask for those events from the start, by their distance from it.
+# What a directory's watch asks for from the start, by how far it is above a name that is expected
+# to be absent. The name's own directory reports its arrival, and the next that directory's removal.
+_PARENT, _GRANDPARENT = 1, 2
 _EVENTS: dict[int | None, int] = {
-    1: inotify.IDENTITY_EVENTS | inotify.ARRIVAL_EVENTS,
-    2: inotify.IDENTITY_EVENTS | inotify.REMOVAL_EVENTS,
+    _PARENT: inotify.IDENTITY_EVENTS | inotify.ARRIVAL_EVENTS,
+    _GRANDPARENT: inotify.IDENTITY_EVENTS | inotify.REMOVAL_EVENTS,
 }
 
 
@@ -288,7 +289,8 @@ class PathResolver:
             if error.errno not in observe.ABSENT_ERRORS or parent is None:
                 return _NOT_WATCHED.get(error.errno or 0, error.strerror)
             self._listen_for_removal(parent)
-            self._listen(node, parent, node.name, inotify.ARRIVAL_EVENTS)  # which confirms it too
+            # This also confirms that the parent is still there, as that call requires.
+            self._listen(node, parent, node.name, inotify.ARRIVAL_EVENTS)
             return None
         node.events = events
         self._subscribe(node, node, inotify.IDENTITY)

@@ -30,6 +30,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     with Client(timeout=_SECONDS) as rcd:
         report = rcd.report(args.since, args.by)
+    for group in (report["total"], *report["groups"]):  # a daemon of 0.2.0 does not say these
+        group.setdefault("observed_turns", 0)
+        group.setdefault("observed_spent", 0)
+    for cause in report["causes"]:
+        cause.setdefault("avoidable_cost", cause["cost"] * cause["avoidable"])
     if args.json:
         print_json(report)
     elif args.html is not None:

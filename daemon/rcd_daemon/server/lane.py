@@ -40,6 +40,6 @@ class Lane:
     def _do(self, future: asyncio.Future[Any], job: Callable[[], Any]) -> None:
         try:
             self._loop.call_soon_threadsafe(future.set_result, job())
-        except Exception as error:
+        except BaseException as error:
             self._loop.call_soon_threadsafe(future.set_exception, error)
             del future  # the traceback holds this frame, which would make a cycle
