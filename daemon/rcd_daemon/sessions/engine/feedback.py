@@ -1,5 +1,6 @@
 """What a provider's usage says of a branch: whether anything is cached, and what a token is."""
 
+from .bets import corrected
 from .cost import BYTES_PER_TOKEN, USUAL_STEP, Spend
 from .state import Branch, Evidence, SessionState, Turn, Usage
 
@@ -24,9 +25,14 @@ def spend(total: int, agreeing: int, evidence: Evidence) -> Spend:
 
 def after_usage(session: SessionState, turn: Turn, usage: Usage) -> SessionState:
     branch = next((branch for branch in session.branches if branch.turn == turn.id), None)
-    if branch is None or (evidence := _evidence(branch, turn, usage)) == branch.evidence:
+    if branch is None:
         return session
-    noted = branch._replace(evidence=evidence)
+    evidence, habits = _evidence(branch, turn, usage), branch.habits
+    if usage.total and usage.context in (None, usage.total) and not turn.is_observed:
+        habits = corrected(habits, usage, turn.minimum, turn.size / usage.total)
+    if evidence == branch.evidence and habits is branch.habits:
+        return session
+    noted = branch._replace(evidence=evidence, habits=habits)
     return session._replace(branches=[noted if b is branch else b for b in session.branches])
 
 
@@ -39,7 +45,8 @@ def _evidence(branch: Branch, turn: Turn, usage: Usage) -> Evidence:
         known = known._replace(bytes_per_token=ratio)
     if usage.read is None:
         return known
-    known = known._replace(was_cached=known.was_cached or bool(usage.read or usage.written))
+    if not known.was_cached and (usage.read or usage.written):
+        known = known._replace(was_cached=True)
     if turn.expected and turn.idle > turn.idle_limit:
         fell_short = usage.read + turn.step < _MOST * turn.expected
         if not fell_short or not turn.cause:

@@ -24,6 +24,7 @@ _LINE_HASH = 4
 _LINES_KEPT = 4096
 _MESSAGES_KEPT = 64
 _PROMPTS_KEPT = 64
+_CUTS_KEPT = 8  # prompts whose cuts are remembered
 _PARTINGS_KEPT = 8
 _PARTINGS_USED = 2
 _WORTH_A_CUT = 1024  # bytes that it must add to what is shared
@@ -118,6 +119,11 @@ def compare(pin: Pin, situation: Situation) -> Shared:
     if not seen_whole and is_worth_a_cut(parted, max((n for n in known if n <= parted), default=0)):
         known = sorted([*known, parted])
         partings.append((parted, prefix(parted)))
+    cut_at = dict(note.get("cut_at", ()))
+    is_recent = situation.now - note.get("time", 0) <= (conversation.ttl or profile.ttl)
+    if is_recent and prompt in cut_at and any(m.area != Area.TOOLS for m in conversation.marks):
+        known = list(cut_at[prompt])  # other blocks would miss what the host's own markers wrote
+    cut_at[prompt] = known[-_PARTINGS_USED:]
     own = _first_own_section(lines, pin)
     guessed = [own] if own and is_worth_a_cut(own) else []
 
@@ -135,12 +141,39 @@ def compare(pin: Pin, situation: Situation) -> Shared:
         marks = []  # at this pace, what is written for others is gone before they come
     prompts = [*(p for p in note.get("prompts", ()) if p != prompt), prompt]
     newer |= {"lines": hashes, "history": history, "prompts": prompts[-_PROMPTS_KEPT:]}
+    newer["cut_at"] = [(p, cut_at[p]) for p in prompts[-_CUTS_KEPT:] if p in cut_at]
     return Shared(cuts, marks, key, newer | {"partings": partings[-_PARTINGS_KEPT:]})
 
 
 def end_of(pin: Pin) -> Mark:
-    last = max((n for n, part in enumerate(pin.parts) if part), default=None)
-    return Mark(Area.TOOLS) if last is None else Mark(Area.PROMPT, last)
+    for number in reversed(range(len(pin.parts))):
+        if pin.parts[number]:
+            return Mark(Area.PROMPT, number)
+    return Mark(Area.TOOLS)
+
+
+def cut_before(pin: Pin, size: int) -> Mark:
+    """The last start of a line within this many bytes of the pin's text."""
+    front = pin.text.encode(errors="replace")[: max(size, 0)]
+    return _mark(pin, len(front[: front.rfind(b"\n") + 1].decode()))
+
+
+def cuts_kept(old: Pin, new: Pin) -> list[Mark]:
+    """The cuts that a new pin needs, to read what was written behind the old one."""
+    return [cut for cut in old.cuts if reads_alike(old, new, cut)]
+
+
+def reads_alike(old: Pin, new: Pin, mark: Mark) -> bool:
+    """Whether two pins have the same text up to a mark, and a block can end there."""
+    if mark.area == Area.TOOLS:
+        return True
+    at = mark.at
+    if at >= min(len(old.parts), len(new.parts)) or list(old.parts[:at]) != list(new.parts[:at]):
+        return False
+    was, now = old.parts[at] or "", new.parts[at] or ""
+    if mark.within == WHOLE:
+        return was == now
+    return now.startswith(was[: mark.within]) and bool(now[mark.within :].strip())
 
 
 def _first_own_section(lines: list[str], pin: Pin) -> int | None:

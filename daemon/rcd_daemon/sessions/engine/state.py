@@ -62,7 +62,15 @@ class Habits(NamedTuple):
     last_lines: bytes = b""  # hashes of how the last message's last lines begin
     line_count: int = 0
     tail: tuple[int, int] | None = None  # the hash of its first line, and the blanks before it
-    winnings: float = 0  # of markers, in tokens
+    # The conversation's account, in tokens. See `stakes`.
+    account: int = 0  # the turn that opened it
+    winnings: float = 0  # of rcd's markers, before the latest request
+    bet: Sequence[int] = ()  # that request's, which its usage may yet correct
+    has_lost: bool = False  # a bet, or the cache
+    bill: float = 0  # what the host's own requests would have cost, at best
+    billed: int = 0  # how many they were
+    cheapest: float = 0  # and what the cheapest of them cost
+    heads: Sequence[int] = ()  # hashes of the last few tools and prompts that the host marked
 
 
 class Evidence(NamedTuple):
