@@ -57,7 +57,7 @@ def step(session: SessionState, situation: Situation) -> Outcome:
     whole = (m for m in shared.marks if m.within == WHOLE or m in route.pin.cuts) if shared else ()
     known = list(whole)
     lineage = match if match and _is_lineage(match) else None
-    marking = markers.Placer(situation, lineage or route.match, route, known).place()
+    marking = markers.Placer(situation, lineage, route, known, session.branches).place()
     key = (
         match.branch.cache_key if match and (lineage or not shared) else shared and shared.cache_key
     )
