@@ -82,6 +82,11 @@ class Router:
             or self._fresh
         )
 
+    def plain(self) -> Route:
+        """A fresh pin that leaves nothing to an update."""
+        style, seen = settle(self._conversation.prompt, self._options.style)
+        return self._pinned(seen.parts, style, [])
+
     # Along a branch
 
     def _along(self, match: Match) -> Iterator[Route]:

@@ -47,7 +47,8 @@ def step(session: SessionState, situation: Situation) -> Outcome:
     match = own[0] if own else None
     contested = privacy.is_contested(matches, situation)
     drops = min(markers.expected_drops(match)[-2:], default=0)
-    route = Router(situation, own, contested, drops).best()
+    router = Router(situation, own, contested, drops)
+    route = router.best()
 
     hearsay, shared = situation.hearsay, None
     if route.match is None:
@@ -58,6 +59,11 @@ def step(session: SessionState, situation: Situation) -> Outcome:
     known = list(whole)
     lineage = match if match and _is_lineage(match) else None
     marking = markers.Placer(situation, lineage, route, known, session.branches).place()
+    if marking.is_futile:
+        before, route = route.pin, router.plain()
+        route = route._replace(pin=_cut_at(route.pin, sharing.cuts_kept(before, route.pin)))
+    elif marking.cut:
+        route = route._replace(pin=_cut_at(route.pin, sorted([*route.pin.cuts, marking.cut])))
     key = (
         match.branch.cache_key if match and (lineage or not shared) else shared and shared.cache_key
     )
@@ -135,6 +141,13 @@ def _with_cuts(pin: Pin, cuts: list[Mark], match: Match | None, situation: Situa
         cuts = list(match.branch.pin.cuts)  # other blocks would be another prefix
     elif situation.conversation.history.has(Trait.SIGNED):
         cuts = []
+    elif match and match.branch.habits.has_lost:  # it may have staked only the front of its prompt
+        kept, theirs = sharing.cuts_kept(match.branch.pin, pin), situation.conversation.marks
+        cuts = sorted({*cuts, *(cut for cut in kept if all(mark < cut for mark in theirs))})
+    return _cut_at(pin, cuts)
+
+
+def _cut_at(pin: Pin, cuts: list[Mark]) -> Pin:
     return pin._replace(id="-".join([pin.id, *(f"{c.at}.{c.within}" for c in cuts)]), cuts=cuts)
 
 
