@@ -9,7 +9,7 @@ from tests.benchmarks.scenarios import RULES, prose
 from tests.daemon.sessions import judging
 from tests.daemon.sessions.judging import every_endpoint, told
 from tests.daemon.sessions.stories import Story
-from tests.support.endpoints import Habits, Said, spell
+from tests.support.endpoints import ENDPOINTS, Habits, Said, spell
 from tests.support.judge import Judge
 
 clients, seeds = judging.clients, judging.seeds
@@ -31,19 +31,53 @@ def test_no_conversation_is_dearer(clients, seeds, endpoint, trust):
             assert_at_most(1.02, judge)
 
 
+def assert_not_dearer_with_pauses(direct, endpoint, seed):
+    judge, chance = Judge([direct]), random.Random(seed)
+    pauses = chance.choice([[5, 5, 5, 400], [5, 2000, 4000], [400], [4000]])
+    with told(Story(seed)) as story:
+        story.now = datetime.fromtimestamp(direct.now)
+        story.send(judge, endpoint)
+        for _ in range(TURNS):
+            judge.wait(chance.choice(pauses))
+            story.now = max(story.now, datetime.fromtimestamp(direct.now))
+            story.step(judge, endpoint)
+        assert_at_most(1.02, judge)
+
+
 @every_endpoint
 def test_no_conversation_with_pauses_is_dearer(direct, seeds, endpoint):
     for seed in seeds(2):
-        judge, chance = Judge([direct]), random.Random(seed)
-        pauses = chance.choice([[5, 5, 5, 400], [5, 2000, 4000], [400], [4000]])
-        with told(Story(seed)) as story:
-            story.now = datetime.fromtimestamp(direct.now)
-            story.send(judge, endpoint)
-            for _ in range(TURNS):
-                judge.wait(chance.choice(pauses))
-                story.now = max(story.now, datetime.fromtimestamp(direct.now))
-                story.step(judge, endpoint)
-            assert_at_most(1.02, judge)
+        assert_not_dearer_with_pauses(direct, endpoint, seed)
+
+
+def long_run(name, *numbers):
+    return [(name, f"test_no_conversation_with_pauses_is_dearer[{name}] {n}") for n in numbers]
+
+
+HARD_STORIES = {
+    "a second bet after a pause": [*long_run("sonnet-4.6", 2, 6, 9), *long_run("bedrock", 5)],
+    "reads that win nothing": [*long_run("sonnet-5.6", 12, 20), *long_run("sonnet-4.6", 23)],
+    "bets on the prompt alone": [*long_run("sonnet-4.6", 25, 26), *long_run("haiku-4.5", 20)],
+    "a history that looks new": [
+        *long_run("sonnet-5.6", 9),
+        *long_run("sonnet-4.6", 22),
+        *long_run("bedrock", 34),
+    ],
+    "updates where nothing is cached": [("sonnet-4.6", "a sonnet-4.6 91")],
+    "side requests": [("bedrock", "a bedrock 88")],
+    "requests that shrink": [("sonnet-4.6", "b sonnet-4.6 178")],
+    "sizes near the minimum": [*long_run("sonnet-4.6", 16), ("sonnet-4.6", "b sonnet-4.6 143")],
+    "a tail without which nothing is cached": [("haiku-4.5", "b haiku-4.5 40")],
+    "a prompt that comes back": [("sonnet-4.6", "b sonnet-4.6 226")],
+}
+
+
+@pytest.mark.parametrize(
+    ("name", "seed"),
+    [pytest.param(*story, id=kind) for kind, stories in HARD_STORIES.items() for story in stories],
+)
+def test_nor_is_a_story_that_is_hard_on_markers(direct, name, seed):
+    assert_not_dearer_with_pauses(direct, ENDPOINTS[name], seed)
 
 
 @every_endpoint
