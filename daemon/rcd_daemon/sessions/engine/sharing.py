@@ -14,7 +14,7 @@ from . import cost
 from .conversation import WHOLE, Area, Conversation, Mark, Options, Situation
 from .hashing import DIGEST_SIZE, common_length, digest, digest_bytes
 from .prompt.outline import Outline
-from .state import Pin
+from .state import Branch, Pin
 
 ONE_SHOTS = 2  # openings that were never read again, from which a new one is taken for such
 _MOST_ONE_SHOTS = 6
@@ -156,6 +156,18 @@ def cut_before(pin: Pin, size: int) -> Mark:
     """The last start of a line within this many bytes of the pin's text."""
     front = pin.text.encode(errors="replace")[: max(size, 0)]
     return _mark(pin, len(front[: front.rfind(b"\n") + 1].decode()))
+
+
+def cuts_after(branch: Branch, pin: Pin, cuts: list[Mark], situation: Situation) -> list[Mark]:
+    """The cuts of a branch's next pin. Other blocks would miss an entry that is still there."""
+    old, theirs = branch.pin, situation.conversation.marks
+    kept = cuts_kept(old, pin)
+    if branch.habits.has_lost:  # it may have staked only the front of its prompt
+        cuts = sorted({*cuts, *(cut for cut in kept if all(mark < cut for mark in theirs))})
+    held = [mark for mark in theirs if mark.area == Area.PROMPT and reads_alike(old, pin, mark)]
+    if held and situation.now - branch.time <= (situation.conversation.ttl or branch.ttl):
+        return [cut for cut in kept if cut <= max(held)] + [cut for cut in cuts if cut > max(held)]
+    return cuts
 
 
 def cuts_kept(old: Pin, new: Pin) -> list[Mark]:

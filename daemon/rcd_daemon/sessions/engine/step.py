@@ -141,9 +141,8 @@ def _with_cuts(pin: Pin, cuts: list[Mark], match: Match | None, situation: Situa
         cuts = list(match.branch.pin.cuts)  # other blocks would be another prefix
     elif situation.conversation.history.has(Trait.SIGNED):
         cuts = []
-    elif match and match.branch.habits.has_lost:  # it may have staked only the front of its prompt
-        kept, theirs = sharing.cuts_kept(match.branch.pin, pin), situation.conversation.marks
-        cuts = sorted({*cuts, *(cut for cut in kept if all(mark < cut for mark in theirs))})
+    elif match:
+        cuts = sharing.cuts_after(match.branch, pin, cuts, situation)
     return _cut_at(pin, cuts)
 
 
