@@ -69,6 +69,8 @@ HARD_STORIES = {
     "sizes near the minimum": [*long_run("sonnet-4.6", 16), ("sonnet-4.6", "b sonnet-4.6 143")],
     "a tail without which nothing is cached": [("haiku-4.5", "b haiku-4.5 40")],
     "a prompt that comes back": [("sonnet-4.6", "b sonnet-4.6 226")],
+    "cuts that move before the host's marker": [("sonnet-4.6", "last sonnet-4.6 168")],
+    "a refused request": [("sonnet-5.6", "end sonnet-5.6 93")],
 }
 
 

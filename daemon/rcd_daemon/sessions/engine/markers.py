@@ -119,6 +119,8 @@ class Placer:
         vacate = stable if len(theirs) < len(conversation.marks) else None
         if not self._situation.may_mark:
             marks = [stable] if vacate else []
+            if self._situation.as_written:  # the refused request neither won nor lost
+                habits = habits._replace(bet=())
             return Marking(settled(habits, profile), marks, vacate, fleeting=fleeting)
 
         marks_itself = profile.caches == "breakpoints" and not conversation.needs_markers

@@ -74,6 +74,8 @@ class Purse:
         self._bet = Bet(last.least if last else least, host_read, host_end, read, read)
         self._win = self._bet.win(self._profile)
         self._winnings = _winnings(self._before, self._profile) - _CUT_TOKENS * len(route.pin.cuts)
+        if last and match and match.is_retry:
+            self._winnings -= last.win(self._profile)  # the first try may never have been answered
         host_cost = self._host_cost()
         self._bill = self._before.bill + host_cost
         self._cheapest = min(host_cost, self._before.cheapest or host_cost)
@@ -135,7 +137,11 @@ class Purse:
             return False
         if has_expired(self._payer, self._situation):
             return True
-        return last is not None and self._win < last.stake(self._profile)
+        if last and (stake := last.stake(self._profile)):
+            return self._win < stake
+        # A bet that it sat out, and would have lost, is no reason for a free one later.
+        was_long_enough = self._head + self._payer.history_size >= self._bet.least
+        return self._route.match is None and was_long_enough
 
     def _limit(self) -> int:
         """The bytes up to which a marker is covered."""
