@@ -100,7 +100,9 @@ def _columns(turn: Turn, usage: Usage) -> Iterator[tuple[str, Tokens]]:
     if turn.is_observed:
         yield "advice observe", real.plus(other, -1)
     elif usage.read is not None:
-        yield from _lifetimes(turn, real, miss.tokens or 0 if miss and miss.cause == "idle" else 0)
+        # Pauses also make rcd stop marking, which a longer life would undo.
+        causes = ("idle", "no_breakpoint") if turn.idle > turn.idle_limit else ()
+        yield from _lifetimes(turn, real, miss.tokens or 0 if miss and miss.cause in causes else 0)
 
 
 def _remedied(turn: Turn, real: Tokens, miss: Miss) -> Iterator[tuple[str, Tokens]]:
