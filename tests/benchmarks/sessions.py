@@ -203,7 +203,7 @@ def _other_calls(daemon, runner):
 
             what = f"freeze_system, {size // 1000} KB, {'changed' if changes else 'unchanged'}"
             cases[what] = [partial(freeze, how, name()) for how in freezers]
-        empty = timer(partial(raw.call, "count_tokens", text=""))
+        empty = timer(partial(raw.call, "secret_keys", files=[]))
         for what, (sync, awaited, wire) in cases.items():
             *times, theirs = race(timer(sync), async_timer(runner, awaited), timer(wire), empty)
             for via, ours in zip(("Client", "AsyncClient", "raw RPC"), times, strict=True):
