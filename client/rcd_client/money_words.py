@@ -29,7 +29,8 @@ def verdict(total: Group) -> str:
     """What rcd saved or lost."""
     said = []
     if gain := saved(total):
-        share = f" ({abs(gain) / total['without_rcd']:.0%})" if total["without_rcd"] else ""
+        of = " of the turns that it could change" if total.get("observed_turns") else ""
+        share = f" ({abs(gain) / total['without_rcd']:.0%}{of})" if total["without_rcd"] else ""
         amount = f"{dollars(abs(gain))}{share}"
         said += [f"rcd saved {amount}." if gain > 0 else f"rcd cost {amount} more than it saved."]
     elif not total["would_save"]:

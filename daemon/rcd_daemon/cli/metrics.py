@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from rcd_client import Client
 from rcd_daemon.cli.output import fail, safe
+from rcd_daemon.extras import how_to_install
 
 if TYPE_CHECKING:
     from prometheus_client import Metric
@@ -47,9 +48,7 @@ def run(args: argparse.Namespace) -> int:
     try:
         from prometheus_client import generate_latest
     except ImportError:
-        return fail(
-            "metrics need prometheus-client; run `pip install 'runtime-cache-daemon[metrics]'`"
-        )
+        return fail(f"metrics need prometheus-client; {how_to_install('metrics')}")
     with Client() as rcd:
         collector = _Collector(rcd.report("all"), rcd.status())
     sys.stdout.buffer.write(generate_latest(collector))

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from rcd_client import CacheWarning
 from rcd_daemon.cli.output import warn
+from rcd_daemon.extras import how_to_install
 from rcd_protocol.errors import Unavailable
 
 if TYPE_CHECKING:
@@ -43,9 +44,7 @@ def proxy_class() -> "type[Proxy]":
     try:
         from rcd_hosts.proxy.server import Proxy
     except ModuleNotFoundError as error:
-        raise Unavailable(
-            f"the proxy needs {error.name}; run `pip install 'runtime-cache-daemon[proxy]'`"
-        ) from None
+        raise Unavailable(f"the proxy needs {error.name}; {how_to_install('proxy')}") from None
     return Proxy
 
 

@@ -81,11 +81,11 @@ def test_the_report_in_each_form(daemon, rcd, tmp_path):
 
 def test_what_was_saved_is_shown_apart_from_what_would_have_been(daemon, rcd, tmp_path):
     talk(rcd, 8, agent="wren")
-    share = re.search(r"rcd saved \S+ \(\d+%\)", daemon.cli("report").stdout)[0]
+    share = re.search(r"rcd saved \S+ \(\d+%(?=\))", daemon.cli("report").stdout)[0]
     talk(rcd, 9, agent="wren", observe=True)
     observed, real = rcd.report()["groups"]
     summary, table, *_ = daemon.cli("report").stdout.split("\n\n")
-    assert share in summary
+    assert f"{share} of the turns that it could change)" in " ".join(summary.split())
     titles, *rows = table.splitlines()
 
     def under(title):

@@ -125,7 +125,8 @@ def test_usage_is_recorded_where_agent_zero_reads_it(running, model):
     model.calls_natively = True
     pair.ours.run("agent = new_agent(messages=0, chat='native')")
     assert [pair.ours.get("say(agent, 'hello')") for _ in "12"] == ["answer 1", "answer 2"]
-    stats = daemon.client().session("a0/native/0").stats()
+    wait_for_turns(chat := daemon.client().session("a0/native/0"), 2)
+    stats = chat.stats()
     assert (stats["turns"], stats["cache_read"], stats["hit_rate"]) == (2, 1800, 0.9)
 
 

@@ -275,7 +275,8 @@ class Keeper:
             yield
         except (BadRequest, AttributeError, LookupError, TypeError, ValueError, zlib.error):
             raise StorageError(
-                f"{self.store.name}: a session's data is damaged; `rcd sessions forget` removes it"
+                f"{self.store.name}: a session was written by a newer rcd, or is damaged; "
+                "upgrade rcd, or else `rcd sessions forget` removes it"
             ) from None
 
 
