@@ -3,6 +3,8 @@
 import argparse
 import sys
 import time
+from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from rcd_daemon.cli.output import add_json_flag, fail, print_json, safe
@@ -34,20 +36,24 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _watch() -> int:
-    from rich.live import Live
-    from rich.text import Text
+    with suppress(KeyboardInterrupt):
+        if sys.stdout.isatty():
+            from rich.live import Live
+            from rich.text import Text
 
-    with Live(auto_refresh=False, redirect_stdout=False) as live:
-        try:
-            while True:
-                view = _view(call_if_running("status"))
-                if sys.stdout.isatty():
+            with Live(auto_refresh=False, redirect_stdout=False) as live:
+                for view in _views():
                     live.update(Text.from_ansi(view), refresh=True)
-                else:  # where a live display would print nothing until it ends
-                    print(view, end="\n\n", flush=True)
-                time.sleep(_REFRESH_SECONDS)
-        except KeyboardInterrupt:
-            return 0
+        else:  # a live display would print nothing until it ends, and exit 1 on a closed pipe
+            for view in _views():
+                print(view, end="\n\n", flush=True)
+    return 0
+
+
+def _views() -> Iterator[str]:
+    while True:
+        yield _view(call_if_running("status"))
+        time.sleep(_REFRESH_SECONDS)
 
 
 def _view(status: dict[str, Any] | None) -> str:

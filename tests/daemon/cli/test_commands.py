@@ -128,7 +128,8 @@ def test_status_watch_runs_until_interrupted(shared_daemon):
 def test_status_watch_prints_into_a_pipe_and_ends_with_it(shared_daemon):
     command = [*RCD, "status", "--watch"]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    with subprocess.Popen(command, env=shared_daemon.env, **pipes) as process:
+    buffered = shared_daemon.env | {"PYTHONUNBUFFERED": ""}
+    with subprocess.Popen(command, env=buffered, **pipes) as process:
         assert process.stdout.readline().startswith(b"rcd ")
         process.stdout.close()
         assert (process.stderr.read(), process.wait()) == (b"", 141)

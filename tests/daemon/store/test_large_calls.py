@@ -71,6 +71,7 @@ def test_status_counts_the_second_process_for_as_long_as_it_runs(daemon, rcd):
     assert rcd.status()["annex_memory"] == 0 and "large" not in daemon.cli("status").stdout
     rcd.freeze_system("large", LARGE)
     [annex] = children(daemon)
+    rcd.session("large").stats()  # by then, it has freed what the large call took
     status = rcd.status()
     assert status["annex_memory"] == pytest.approx(memory(annex), rel=0.1)
     assert status["memory"] == pytest.approx(memory(annex) + memory(status["pid"]), rel=0.1)
