@@ -30,7 +30,8 @@ def verdict(total: Group) -> str:
     said = []
     if gain := saved(total):
         of = " of the turns that it could change" if total.get("observed_turns") else ""
-        share = f" ({abs(gain) / total['without_rcd']:.0%}{of})" if total["without_rcd"] else ""
+        bare = total["without_rcd"] - total.get("observed_spent", 0)
+        share = f" ({abs(gain) / bare:.0%}{of})" if bare else ""
         amount = f"{dollars(abs(gain))}{share}"
         said += [f"rcd saved {amount}." if gain > 0 else f"rcd cost {amount} more than it saved."]
     elif not total["would_save"]:

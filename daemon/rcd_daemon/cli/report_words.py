@@ -37,9 +37,7 @@ def summary(total: Group) -> str:
     turns = counted(total["turns"], "turn")
     if is_unpriced(total):
         return f"{turns} used {total['unpriced_tokens']:,} tokens, at no known price."
-    # The share that rcd saved is of the turns that it could change.
-    changed = {field: total[field] - total["observed_spent"] for field in ("spent", "without_rcd")}
-    return f"{turns} cost {dollars(total['spent'])}. {verdict(total | changed)}"
+    return f"{turns} cost {dollars(total['spent'])}. {verdict(total)}"
 
 
 def caveats(report: dict[str, Any]) -> Iterator[str]:
