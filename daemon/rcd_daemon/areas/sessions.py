@@ -17,6 +17,7 @@ from cachetools import TTLCache
 
 from rcd_daemon.server.annex import SLOW_SECONDS, Annex
 from rcd_daemon.server.lane import Lane
+from rcd_daemon.server.logs import log
 from rcd_daemon.server.services import Services
 from rcd_daemon.sessions.service import Sessions
 from rcd_protocol import location, messages
@@ -42,10 +43,15 @@ class _Dispatcher:
         services.on_stop += [self.annex.close, self._close]
 
     def _close(self) -> None:
-        closing = self._lanes[0].run(self._sessions.close)  # SQLite's own thread must do it
-        closing.add_done_callback(asyncio.Future.result)  # so that the loop logs a failure
+        self._lanes[0].run(self._close_store)  # SQLite's own thread must do it
         for lane in self._lanes:
             lane.close()
+
+    def _close_store(self) -> None:
+        try:
+            self._sessions.close()
+        except Exception:  # the loop is ending, so nobody would hear of it there
+            log.exception("the sessions' store did not close")
 
     def _note_heavy(self, session: str) -> None:
         self._heavy[session] = True
