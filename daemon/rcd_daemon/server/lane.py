@@ -1,6 +1,6 @@
 """A thread that runs the event loop's jobs one at a time, in order.
 
-An executor would do, but its two futures and their locks double the cost of handing a job over.
+An executor would do, but its two futures and their locks add to the time of every call.
 """
 
 import asyncio

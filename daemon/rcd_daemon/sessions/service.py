@@ -323,8 +323,7 @@ class Sessions:
             space.state = space.state._replace(
                 branches=theirs.branches,
                 frozen=theirs.frozen._replace(
-                    changed_calls=(),
-                    update=space.state.frozen.update or theirs.frozen.update,
+                    changed_calls=(), update=space.state.frozen.update or theirs.frozen.update
                 ),
                 threads=theirs.threads,
                 last_turn=max(theirs.last_turn, space.state.last_turn),

@@ -287,7 +287,7 @@ class Router:
                 verdict = self._situation.judge(change, self._trends)
                 if not verdict.drops_text and (update := self._update(change, verdict)):
                     return self._pinned(parts, style, [update])
-        return self._pinned(seen.parts, style, [])
+        return self.plain()
 
     def _hollows(self, seen: Prompt, style: Style) -> Iterator[set[int]]:
         """Sets of lines that a pin would be better without, the larger first."""

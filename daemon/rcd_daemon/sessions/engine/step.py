@@ -154,7 +154,7 @@ def _renewed(session: SessionState, route: Route, situation: Situation) -> Sessi
     """A warm-up changes nothing but the age of what it reads."""
     read = route.match and route.match.branch
     return session._replace(
-        branches=[b._replace(time=situation.now) if b is read else b for b in session.branches],
+        branches=[b._replace(time=situation.now) if b is read else b for b in session.branches]
     )
 
 

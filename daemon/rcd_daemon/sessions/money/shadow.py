@@ -25,7 +25,7 @@ _SLACK = 1.05
 class Strand(NamedTuple):
     above: bytes  # the names of the layers before it
     hashes: bytes
-    entries: dict[int, float]  # when each expires, by the items that it covers
+    entries: dict[int, float]  # when each expires, by the number of items that it covers
     was_sent: bool  # the provider got the same bytes up to its end
 
 

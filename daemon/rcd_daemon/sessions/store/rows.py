@@ -98,7 +98,7 @@ class Rows:
 
     def add_session(self, session: SessionState) -> None:
         pin = session.frozen.pin
-        frozen = _fields(session.frozen, pin=pin and self._fixed(f"pin {pin.id}", _pin_fields, pin))
+        frozen = _fields(session.frozen, pin=pin and self._pin(pin))
         turns = [self._branch(branch) for branch in session.branches]
         head = _fields(session, frozen=frozen, retries=_each(session.retries))
         self.new[HEAD] = pack(head | {"branches": turns})
@@ -109,11 +109,14 @@ class Rows:
         self.used.add(key)
         return key
 
+    def _pin(self, pin: Pin) -> str:
+        return self._fixed(f"pin {pin.id}", _pin_fields, pin)
+
     def _branch(self, branch: Branch) -> int:
         known, keys = self._known.get(branch.turn, (None, []))
         if known is not branch:
             fixed, history = self._fixed, branch.history
-            pin = fixed(f"pin {branch.pin.id}", _pin_fields, branch.pin)
+            pin = self._pin(branch.pin)
             tools = fixed(f"tools {branch.tools.id}", _tool_set_fields, branch.tools)
             updates = [f"update {update.id}" for update in branch.updates]
             for key, update in zip(updates, branch.updates, strict=True):
